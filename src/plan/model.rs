@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::buffer::{self, Alias, Buffer, name};
 use super::grid::Grid;
 use super::problem::{Item, Piece, Problem};
-use crate::ByteSize;
 use crate::error::{Result, ensure, error};
+use crate::units::ByteSize;
 
 /// How many buffers an explanation names.
 const NAMED_BUFFERS: usize = 8;

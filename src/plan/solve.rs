@@ -1,7 +1,7 @@
 //! Runs the chosen planner. The default one tries the cheap ways first.
 
 use super::budget::{Budget, STEPS_PER_UNIT};
-use super::improve::{Best, improve};
+use super::improve::{Best, Tiler, improve};
 use super::model::Model;
 use super::monitor::Monitor;
 use super::problem::Problem;
@@ -69,9 +69,20 @@ impl Starts<'_, '_> {
         }
     }
 
+    /// Goes before the other greedy plans, which on a large input would leave it too little effort.
+    fn try_tiling(&mut self) {
+        let steps = self.monitor.steps_left();
+        if !self.best.is_final()
+            && let Some(mut tiler) = Tiler::new(self.problem, steps, 0)
+        {
+            self.monitor.allow(steps, |budget| tiler.attempt(self.best, budget));
+        }
+    }
+
     fn try_greedy_plans(&mut self) -> Option<()> {
         let problem = self.problem;
         let mut plans = vec![self.best.offsets.clone()];
+        self.try_tiling();
         if problem.items.len() <= MAX_ITEMS_FOR_WIC {
             plans.push(self.attempt(|budget| skyline::build(problem, budget))?);
         } else if self.is_evenly_full() && problem.end_of_fixed() == 0 {

@@ -16,7 +16,7 @@ use std::time::Duration;
 use evict::Evictor;
 use exact::Exact;
 use parking_lot::Mutex;
-use tiling::Tiler;
+pub(super) use tiling::Tiler;
 use window::Windows;
 
 use super::budget::{Budget, STEPS_PER_UNIT};
@@ -127,6 +127,7 @@ impl<'a> Worker<'a> {
         graph: Option<&'a Graph>,
         timeline: &'a Timeline,
         best: &Best,
+        steps: u64,
         mut random: Random,
     ) -> Self {
         let mut methods = Vec::new();
@@ -141,7 +142,7 @@ impl<'a> Worker<'a> {
             let price = if graph.is_some() { 6 } else { 3 };
             add(price, Box::new(Windows::new(problem, timeline, random.next())));
         }
-        if let Some(tiler) = Tiler::new(problem, random.next()) {
+        if let Some(tiler) = Tiler::new(problem, steps, random.next()) {
             add(1, Box::new(tiler));
         }
         Self { best: best.clone(), methods }
@@ -166,7 +167,8 @@ pub(super) fn improve(problem: &Problem, best: &mut Best, threads: usize, monito
         return;
     }
     let (graph, timeline) = (Graph::new(problem), Timeline::new(problem));
-    let worker = |seed| Worker::new(problem, graph.as_ref(), &timeline, best, Random(seed));
+    let steps = monitor.steps_left();
+    let worker = |seed| Worker::new(problem, graph.as_ref(), &timeline, best, steps, Random(seed));
     let workers: Vec<_> = (0..threads.max(1) as u64).map(worker).map(Mutex::new).collect();
     let mut slice = STEPS_PER_UNIT;
     while !best.is_final() && monitor.steps_left() > 0 {

@@ -1,99 +1,173 @@
-//! For inputs that fill their arena almost all of the time.
+//! For inputs in which what ends at some moment hands its room to what starts then.
 //!
-//! The search is far stronger with no slack at all, since any misfit then fails at once. So the
-//! slack is filled with invented blocks, and blocks that line up are fused. Both are guesses: a
-//! plan for the result is a plan for the input, but a failure proves nothing.
+//! In a plan with no slack, the buffers that meet at such a *junction* are neighbours. So the
+//! buffers, as lines from junction to junction, can be drawn with no crossings, and the drawing says
+//! which lies on which. That needs no sizes, so it also serves where they only nearly add up.
+//!
+//! All of this is guesswork, and yields only an order in which to place the items. So a wrong guess
+//! costs room but never validity, and a failure proves nothing.
 
-mod fill;
+mod drawing;
 mod fuse;
+mod holes;
+mod parity;
+mod split;
+mod tiles;
+
+use std::cmp::Reverse;
+
+use drawing::Drawing;
+use split::Split;
+use tiles::{Precision, Tile};
 
 use super::{Best, Method};
 use crate::plan::budget::{Budget, STEPS_PER_UNIT};
+use crate::plan::greedy;
 use crate::plan::grid::Grid;
 use crate::plan::problem::{Item, Piece, Problem};
 use crate::plan::random::Random;
 use crate::plan::search::{Graph, Outcome, Search};
 
-/// Beyond this, the search seldom puts a tiling together.
-const MAX_ITEMS: usize = 5000;
+/// An attempt cannot be resumed, and its memory grows with its steps: to about 200 MB at this many.
+const MAX_STEPS: u64 = 2000 * STEPS_PER_UNIT;
 
-/// A rectangle. Its times are ranks, which tell apart the events within a section.
-#[derive(Clone, Copy)]
-struct Block {
-    start: u32,
-    end: u32,
-    height: u64,
-}
+/// Beyond this, the exact search seldom puts the tiles together.
+const MAX_TILES_FOR_SEARCH: usize = 1000;
 
-pub(super) struct Tiler<'a> {
+/// A split is made if its chance is below the limit. No limit suits every input, so they take turns.
+const SPLIT_LIMITS: [f64; 4] = [0.1, 0.02, 0.4, 0.004];
+
+/// The same for the most tiles that a junction may have and still tie others together.
+const TIE_LIMITS: [usize; 3] = [32, 8, 0];
+
+pub(in crate::plan) struct Tiler<'a> {
     problem: &'a Problem,
-    /// The block of each item.
-    blocks: Vec<Block>,
+    /// The peak load.
     height: u64,
+    precision: Precision,
     attempts: usize,
-    /// The steps that the next attempt may take.
-    patience: u64,
     random: Random,
 }
 
 impl<'a> Tiler<'a> {
-    /// `None` unless every item is a free rectangle, and most events leave the load as it was.
-    pub fn new(problem: &'a Problem, seed: u64) -> Option<Self> {
-        let grid = Grid { step: problem.grain, phase: 0 };
-        let block = |item: &Item| {
-            let index = item.pieces.start as usize;
-            let is_free = item.pieces.len() == 1 && item.fixed.is_none() && item.grid == grid;
-            let piece = problem.pieces.get(index).filter(|p| is_free && p.height() >= item.size)?;
-            let (start, end) = problem.ranks[index];
-            Some(Block { start, end, height: piece.height() })
-        };
-        let items = Some(&problem.items).filter(|items| items.len() <= MAX_ITEMS)?;
-        let blocks: Vec<Block> = items.iter().map(block).collect::<Option<_>>()?;
-        let height = problem.loads().into_iter().max()?;
-        let patience = 10 * STEPS_PER_UNIT;
-        fill::is_promising(&blocks, height).then_some(Self {
-            problem,
-            blocks,
-            height,
-            attempts: 0,
-            patience,
-            random: Random(seed),
-        })
+    /// `None` if few junctions hand over their room, or an attempt would take more than `steps`.
+    pub fn new(problem: &'a Problem, steps: u64, seed: u64) -> Option<Self> {
+        let passed: u64 = problem.ranks.iter().map(|&(start, end)| u64::from(end - start)).sum();
+        let cost = 4000 * problem.pieces.len() as u64 + 40 * (problem.conflicts() + 2 * passed);
+        if cost > steps.min(MAX_STEPS) {
+            return None;
+        }
+        let height = problem.loads().into_iter().max().filter(|&peak| peak < super::MAX_ARENA)?;
+        let precision = Precision::measure(problem)?;
+        Some(Self { problem, height, precision, attempts: 0, random: Random(seed) })
     }
 
-    fn attempt(&mut self, budget: &mut Budget) -> Option<Vec<u64>> {
-        let mut blocks = self.blocks.clone();
-        let mut fillers = fill::fillers(&blocks, self.height, budget)?;
-        if self.attempts % 4 >= 2 {
-            // One wrong guess can make the whole impossible.
-            fillers.retain(|_| self.random.below(16) != 0);
+    pub fn attempt(&mut self, best: &mut Best, budget: &mut Budget) -> Option<()> {
+        let (tiles, doubts) = self.simplify(budget)?;
+        let mut drawing = self.draw(&tiles, &doubts, budget)?;
+        holes::add(&mut drawing, self.height, self.precision, &mut self.random, budget)?;
+        let order = drawing.bottom_up(budget)?;
+        self.lay(&drawing.tiles, &order, best, budget)?;
+        if !best.is_final() && tiles.len() <= MAX_TILES_FOR_SEARCH {
+            let steps = (48 + self.attempts as u64).min(1600) * STEPS_PER_UNIT / 16;
+            budget.overdraw(steps, |budget| self.search(drawing.tiles, best, budget));
         }
-        blocks.append(&mut fillers);
-        let fused = fuse::fuse(&blocks, self.attempts.is_multiple_of(2), budget)?;
+        Some(())
+    }
 
+    /// Fuses tiles and splits junctions in turn. Also returns the splits that were too uncertain.
+    fn simplify(&self, budget: &mut Budget) -> Option<(Vec<Tile>, Vec<Split>)> {
+        let split_limit = SPLIT_LIMITS[self.attempts % SPLIT_LIMITS.len()];
+        let tie_limit = TIE_LIMITS[self.attempts % TIE_LIMITS.len()];
+        let mut tiles = tiles::of(self.problem);
+        loop {
+            fuse::fuse(&mut tiles, self.precision, budget)?;
+            tiles::renumber(&mut tiles);
+            let splits = split::find(&tiles, self.precision, tie_limit, budget)?;
+            let (sure, doubts): (Vec<_>, Vec<_>) =
+                splits.into_iter().partition(|split| split.chance < split_limit);
+            if sure.is_empty() {
+                return Some((tiles, doubts));
+            }
+            sure.iter().for_each(|split| split.apply(&mut tiles));
+        }
+    }
+
+    /// Of tiles that cross, the last one loses. So thin tiles go late, and last of all go those that
+    /// may not belong at a junction. A loser tries the spare junction at one end, then at the other.
+    fn draw(&mut self, tiles: &[Tile], doubts: &[Split], budget: &mut Budget) -> Option<Drawing> {
+        // How firmly each tile's start and end belong to their junctions.
+        let mut trust = vec![(u64::MAX, u64::MAX); tiles.len()];
+        for split in doubts {
+            let chance = (split.chance * 1e6) as u64;
+            split.starting.iter().for_each(|&tile| trust[tile].0 = chance);
+            split.ending.iter().for_each(|&tile| trust[tile].1 = chance);
+        }
+        let mut queue: Vec<_> = tiles.iter().zip(trust).collect();
+        queue.sort_by_cached_key(|&(tile, (start, end))| {
+            Reverse((
+                start.min(end),
+                (tile.height as f64 * (1.0 + self.random.unit() / 2.0)) as u64,
+            ))
+        });
+        let mut drawing = Drawing::new(tiles::count_junctions(tiles) + 1);
+        for (tile, (start, end)) in queue {
+            let shifts =
+                if start < end { [(0, 0), (1, 0), (0, 1)] } else { [(0, 0), (0, 1), (1, 0)] };
+            for (start, end) in shifts {
+                let shifted =
+                    Tile { start: tile.start + start, end: tile.end + end, ..tile.clone() };
+                if drawing.add(shifted, budget)? {
+                    break;
+                }
+            }
+        }
+        Some(drawing)
+    }
+
+    /// Searches with the surest of the holes filled in: with less slack, a misfit fails sooner.
+    fn search(&mut self, mut tiles: Vec<Tile>, best: &mut Best, budget: &mut Budget) -> Option<()> {
+        let holes = tiles.iter().filter(|tile| tile.items.is_empty()).count();
+        tiles.truncate(tiles.len() - self.random.below(holes + 1));
+        fuse::fuse(&mut tiles, self.precision, budget)?;
         let mut part = Problem::default();
-        for &Block { start, end, height } in &fused.blocks {
+        for &Tile { start, end, height, .. } in &tiles {
             let item = Item { size: height, grid: Grid::ANY, fixed: None, pieces: 0..0 };
-            part.push(item, [Piece { start, end, low: 0, high: height }]);
+            part.push(item, [Piece { start: start as u32, end: end as u32, low: 0, high: height }]);
         }
         part.finish();
+        let target = best.next_target(2 * self.random.below(2)).max(part.lower_bound());
+        if target >= best.arena {
+            return None;
+        }
         let graph = Graph::new(&part)?;
         budget.spend(10 * part.conflicts())?;
-        let mut search = Search::new(&part, &graph, self.height, self.random.next());
-        let Outcome::Found(offsets) = search.run(budget)? else { return None };
-        let mut offsets = fused.offsets(&offsets);
-        offsets.truncate(self.blocks.len());
-        Some(offsets)
+        let outcome = Search::new(&part, &graph, target, self.random.next()).run(budget)?;
+        let Outcome::Found(offsets) = outcome else { return None };
+        self.lay(&tiles, &greedy::order_by(&part, |tile| offsets[tile]), best, budget)
+    }
+
+    /// Places the items of the tiles in this order, and then any others.
+    fn lay(
+        &self,
+        tiles: &[Tile],
+        order: &[usize],
+        best: &mut Best,
+        budget: &mut Budget,
+    ) -> Option<()> {
+        let mut places = vec![usize::MAX; self.problem.items.len()];
+        let items = order.iter().flat_map(|&tile| &tiles[tile].items);
+        items.enumerate().for_each(|(place, &item)| places[item] = place);
+        let order = greedy::order_by(self.problem, |item| places[item]);
+        best.offer(self.problem, &greedy::first_fit(self.problem, &order, budget)?);
+        Some(())
     }
 }
 
 impl Method for Tiler<'_> {
     fn advance(&mut self, best: &mut Best, budget: &mut Budget) -> Option<()> {
-        if let Some(offsets) = budget.overdraw(self.patience, |budget| self.attempt(budget)) {
-            best.offer(self.problem, &offsets);
-        }
         self.attempts += 1;
-        self.patience = (self.patience + self.patience / 2).min(1000 * STEPS_PER_UNIT);
+        budget.overdraw(MAX_STEPS, |budget| self.attempt(best, budget));
         budget.spend(0)
     }
 }

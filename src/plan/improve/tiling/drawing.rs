@@ -77,7 +77,7 @@ impl Drawing {
         self.sides.resize(variables + end - start - 1);
         let mut steps = 100 + 3 * (end - start) as u64;
         let fits = self.index.meeting(line).all(|other| {
-            steps += 15;
+            steps += 25;
             let other = self.lines[other];
             let sides = line.starts_beneath(other).zip(line.ends_beneath(other));
             sides.is_none_or(|(first, last)| self.sides.equate(first, last))

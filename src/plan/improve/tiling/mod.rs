@@ -35,10 +35,7 @@ const MAX_STEPS: u64 = 2000 * STEPS_PER_UNIT;
 const MAX_TILES_FOR_SEARCH: usize = 1000;
 
 /// A split is made if its chance is below the limit. No limit suits every input, so they take turns.
-const SPLIT_LIMITS: [f64; 4] = [0.1, 0.02, 0.4, 0.004];
-
-/// The same for the most tiles that a junction may have and still tie others together.
-const TIE_LIMITS: [usize; 3] = [32, 8, 0];
+const SPLIT_LIMITS: [f64; 3] = [0.05, 0.2, 0.01];
 
 pub(in crate::plan) struct Tiler<'a> {
     problem: &'a Problem,
@@ -78,12 +75,11 @@ impl<'a> Tiler<'a> {
     /// Fuses tiles and splits junctions in turn. Also returns the splits that were too uncertain.
     fn simplify(&self, budget: &mut Budget) -> Option<(Vec<Tile>, Vec<Split>)> {
         let split_limit = SPLIT_LIMITS[self.attempts % SPLIT_LIMITS.len()];
-        let tie_limit = TIE_LIMITS[self.attempts % TIE_LIMITS.len()];
         let mut tiles = tiles::of(self.problem);
         loop {
             fuse::fuse(&mut tiles, self.precision, budget)?;
             tiles::renumber(&mut tiles);
-            let splits = split::find(&tiles, self.precision, tie_limit, budget)?;
+            let splits = split::find(&tiles, self.precision, budget)?;
             let (sure, doubts): (Vec<_>, Vec<_>) =
                 splits.into_iter().partition(|split| split.chance < split_limit);
             if sure.is_empty() {
@@ -93,22 +89,20 @@ impl<'a> Tiler<'a> {
         }
     }
 
-    /// Of tiles that cross, the last one loses. So thin tiles go late, and last of all go those that
-    /// may not belong at a junction. A loser tries the spare junction at one end, then at the other.
+    /// Of tiles that cross, the later one loses, and tries the spare junction at one end or the
+    /// other. So thin tiles go late, and so do those that may not belong at their junctions.
     fn draw(&mut self, tiles: &[Tile], doubts: &[Split], budget: &mut Budget) -> Option<Drawing> {
-        // How firmly each tile's start and end belong to their junctions.
-        let mut trust = vec![(u64::MAX, u64::MAX); tiles.len()];
+        // How firmly each tile's start and end belong, from 0 to 1.
+        let mut trust = vec![(1.0, 1.0); tiles.len()];
         for split in doubts {
-            let chance = (split.chance * 1e6) as u64;
-            split.starting.iter().for_each(|&tile| trust[tile].0 = chance);
-            split.ending.iter().for_each(|&tile| trust[tile].1 = chance);
+            let firmness = (split.chance / 3.0).min(1.0);
+            split.starting.iter().for_each(|&tile| trust[tile].0 = firmness);
+            split.ending.iter().for_each(|&tile| trust[tile].1 = firmness);
         }
         let mut queue: Vec<_> = tiles.iter().zip(trust).collect();
         queue.sort_by_cached_key(|&(tile, (start, end))| {
-            Reverse((
-                start.min(end),
-                (tile.height as f64 * (1.0 + self.random.unit() / 2.0)) as u64,
-            ))
+            let weight = tile.height as f64 * start.min(end) * (2.0 + self.random.unit());
+            Reverse(weight.to_bits())
         });
         let mut drawing = Drawing::new(tiles::count_junctions(tiles) + 1);
         for (tile, (start, end)) in queue {

@@ -4,13 +4,15 @@ use super::tiles::{self, Precision, Tile};
 use crate::plan::budget::Budget;
 
 /// A junction with more tiles is left whole.
-const MAX_TILES: usize = 256;
+const MAX_TILES: usize = u64::BITS as usize;
+
+/// A junction with more tiles is near to too many others for a ring through it to mean much.
+const MAX_TILES_ON_RING: usize = 32;
 
 /// The most ways to choose a given number of groups that are tried at one junction.
 const MAX_CHOICES: usize = 4000;
 
-/// Some of the tiles at a junction, of which those that end are as high as those that start.
-#[derive(Default)]
+/// Some of the tiles at a junction, which seem to make one of their own.
 pub(super) struct Split {
     pub ending: Vec<usize>,
     pub starting: Vec<usize>,
@@ -33,11 +35,17 @@ struct Arm {
     other_end: usize,
 }
 
+/// Tiles of one junction that stay together.
+#[derive(Clone, Default)]
+struct Group {
+    ending: Vec<usize>,
+    starting: Vec<usize>,
+}
+
 /// The most convincing split of each junction that has one.
 pub(super) fn find(
     tiles: &[Tile],
     precision: Precision,
-    tie_limit: usize,
     budget: &mut Budget,
 ) -> Option<Vec<Split>> {
     let mut arms = vec![Vec::new(); tiles::count_junctions(tiles)];
@@ -52,40 +60,30 @@ pub(super) fn find(
         if ending < 2 || own.len() - ending < 2 || own.len() > MAX_TILES {
             continue;
         }
-        let groups = group(&arms, junction, tie_limit, budget)?;
-        let flow = |group: &Split| {
-            let sum = |side: &[usize]| side.iter().map(|&tile| tiles[tile].height).sum();
-            (sum(&group.ending), sum(&group.starting))
-        };
-        let flows: Vec<_> = groups.iter().map(flow).collect();
-        if let Some((chosen, chance)) = balanced_choice(&flows, precision, budget)? {
-            let mut split = Split { chance, ..Split::default() };
-            for (_, group) in (0..u64::BITS).zip(groups).filter(|(bit, _)| chosen >> bit & 1 == 1) {
-                split.ending.extend(group.ending);
-                split.starting.extend(group.starting);
-            }
-            splits.push(split);
-        }
+        let mut steps = 1000;
+        // Rings leave fewer choices, so a balance means more. But they can tie strangers too.
+        let labellings =
+            [(ring_labels(&arms, junction, &mut steps), 1.0), ((0..own.len()).collect(), 8.0)];
+        let candidates = labellings.into_iter().filter_map(|(labels, penalty)| {
+            let split = best_split(tiles, &groups(own, junction, &labels), precision, &mut steps)?;
+            Some(Split { chance: split.chance * penalty, ..split })
+        });
+        splits.extend(candidates.min_by(|a, b| a.chance.total_cmp(&b.chance)));
+        budget.spend(steps)?;
     }
     Some(splits)
 }
 
-/// Groups a junction's tiles. Two that lie on a ring of up to four tiles are seldom strangers,
-/// unless it leads through a junction with more than `tie_limit`.
-fn group(
-    arms: &[Vec<Arm>],
-    junction: usize,
-    tie_limit: usize,
-    budget: &mut Budget,
-) -> Option<Vec<Split>> {
+/// A label for each of a junction's arms. Two that lie on a ring of up to four tiles get the same.
+fn ring_labels(arms: &[Vec<Arm>], junction: usize, steps: &mut u64) -> Vec<usize> {
     let own = &arms[junction];
     let mut reached = Vec::new();
     for (index, arm) in own.iter().enumerate() {
-        let onward = Some(&arms[arm.other_end]).filter(|onward| onward.len() <= tie_limit);
+        let onward = Some(&arms[arm.other_end]).filter(|onward| onward.len() <= MAX_TILES_ON_RING);
         let ends = onward.into_iter().flatten().chain([arm]).map(|arm| arm.other_end);
         reached.extend(ends.filter(|&end| end != junction).map(|end| (end, index)));
     }
-    budget.spend(300 + 25 * reached.len() as u64)?;
+    *steps += 25 * reached.len() as u64;
     reached.sort_unstable();
     let mut labels: Vec<usize> = (0..own.len()).collect();
     for pair in reached.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
@@ -94,48 +92,81 @@ fn group(
             labels.iter_mut().filter(|label| **label == merged).for_each(|label| *label = kept);
         }
     }
-    let mut groups: Vec<_> = own.iter().map(|_| Split::default()).collect();
-    for (arm, label) in own.iter().zip(labels) {
-        let Split { ending, starting, .. } = &mut groups[label];
-        if arm.other_end < junction { ending } else { starting }.push(arm.tile);
-    }
-    groups.retain(|group| group.ending.len() + group.starting.len() > 0);
-    Some(groups)
+    labels
 }
 
-/// The groups, as bits, whose flows balance least by chance, and that chance. Small choices go
-/// first, as they have fewer rivals.
-fn balanced_choice(
-    flows: &[(u64, u64)],
+fn groups(arms: &[Arm], junction: usize, labels: &[usize]) -> Vec<Group> {
+    let mut groups = vec![Group::default(); arms.len()];
+    for (arm, &label) in arms.iter().zip(labels) {
+        let Group { ending, starting } = &mut groups[label];
+        let side = if arm.other_end < junction { ending } else { starting };
+        side.push(arm.tile);
+    }
+    groups.retain(|group| group.ending.len() + group.starting.len() > 0);
+    groups
+}
+
+/// Some groups, with the bytes that end in them and the bytes that start.
+#[derive(Clone, Copy, Default)]
+struct Choice {
+    bits: u64,
+    ending: u64,
+    starting: u64,
+}
+
+impl Choice {
+    fn with(self, other: &Self) -> Self {
+        let (ending, starting) = (self.ending + other.ending, self.starting + other.starting);
+        Self { bits: self.bits | other.bits, ending, starting }
+    }
+}
+
+/// Finds the groups whose balance is least likely an accident, and splits off them or the rest,
+/// whichever is thinner. Few groups are tried first, as they have fewer rivals.
+fn best_split(
+    tiles: &[Tile],
+    groups: &[Group],
     precision: Precision,
-    budget: &mut Budget,
-) -> Option<Option<(u64, f64)>> {
-    let total = flows.iter().fold((0, 0), |sum, flow| (sum.0 + flow.0, sum.1 + flow.1));
-    let count = flows.len().min(u64::BITS as usize);
-    let (mut choices, mut rivals, mut best) = (vec![(0u64, 0, 0)], 0, None);
-    for size in 1..count {
-        if choices.len() * (count + 1 - size) / size > MAX_CHOICES {
+    steps: &mut u64,
+) -> Option<Split> {
+    let sum = |side: &[usize]| side.iter().map(|&tile| tiles[tile].height).sum();
+    let single = |(bit, group): (u32, &Group)| Choice {
+        bits: 1 << bit,
+        ending: sum(&group.ending),
+        starting: sum(&group.starting),
+    };
+    let singles: Vec<Choice> = (0..).zip(groups).map(single).collect();
+    let all = singles.iter().fold(Choice::default(), Choice::with);
+    let (mut choices, mut rivals, mut best) = (vec![Choice::default()], 0, None);
+    for size in 1..singles.len() {
+        if choices.len() * (singles.len() + 1 - size) / size > MAX_CHOICES {
             break;
         }
-        let larger = choices.iter().flat_map(|&(chosen, ending, starting)| {
-            let later = (u64::BITS - chosen.leading_zeros()) as usize..count;
-            later
-                .map(move |bit| (chosen | 1 << bit, ending + flows[bit].0, starting + flows[bit].1))
+        let larger = choices.iter().flat_map(|choice| {
+            let later = &singles[(u64::BITS - choice.bits.leading_zeros()) as usize..];
+            later.iter().map(|single| choice.with(single))
         });
         choices = larger.collect();
-        budget.spend(100 + 15 * choices.len() as u64)?;
-        let proper = choices.iter().filter(|(_, ending, starting)| {
-            (1..total.0).contains(ending) && (1..total.1).contains(starting)
+        *steps += 100 + 10 * choices.len() as u64;
+        let proper = choices.iter().filter(|choice| {
+            (1..all.ending).contains(&choice.ending) && (1..all.starting).contains(&choice.starting)
         });
         rivals += proper.clone().count();
-        for &(chosen, ending, starting) in
-            proper.filter(|choice| precision.agree(choice.1, choice.2))
-        {
-            let chance = rivals as f64 * precision.chance(ending, starting);
+        for &choice in proper.filter(|choice| precision.agree(choice.ending, choice.starting)) {
+            let chance = rivals as f64 * precision.chance(choice.ending, choice.starting);
             if best.is_none_or(|(_, least)| chance < least) {
-                best = Some((chosen, chance));
+                best = Some((choice, chance));
             }
         }
     }
-    Some(best)
+    let (choice, chance) = best?;
+    let is_thinner = choice.ending + choice.starting <= all.ending.midpoint(all.starting);
+    let mut split = Split { ending: Vec::new(), starting: Vec::new(), chance };
+    for (group, single) in groups.iter().zip(singles) {
+        if (choice.bits & single.bits != 0) == is_thinner {
+            split.ending.extend(&group.ending);
+            split.starting.extend(&group.starting);
+        }
+    }
+    Some(split)
 }

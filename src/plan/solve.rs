@@ -71,7 +71,7 @@ impl Starts<'_, '_> {
 
     /// Goes before the other greedy plans, which on a large input would leave it too little effort.
     fn try_tiling(&mut self) {
-        let steps = self.monitor.steps_left();
+        let steps = self.monitor.steps_left() / 4 * 3;
         if !self.best.is_final()
             && let Some(mut tiler) = Tiler::new(self.problem, steps, 0)
         {

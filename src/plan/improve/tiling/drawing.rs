@@ -44,6 +44,7 @@ impl Line {
 
 /// Finds the lines that are live with a given one.
 struct Index {
+    /// For each junction, the lines that start there, and those that pass it.
     starting: Vec<Vec<u32>>,
     passing: Vec<Vec<u32>>,
 }
@@ -57,6 +58,7 @@ impl Index {
 }
 
 pub(super) struct Drawing {
+    /// In the order in which they were added, as are their lines.
     pub tiles: Vec<Tile>,
     lines: Vec<Line>,
     index: Index,
@@ -138,5 +140,25 @@ impl Drawing {
         self.sides.commit();
         budget.spend(steps)?;
         Some(lower.map(|(other, _)| other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tile_that_must_cross_is_refused_and_leaves_no_trace() {
+        let mut watcher = |_| true;
+        let budget = &mut Budget::new(u64::MAX, &mut watcher);
+        let mut drawing = Drawing::new(6);
+        let mut add =
+            |start, end| drawing.add(Tile { start, end, height: 1, items: vec![] }, budget);
+        // Three strands from 0 to 5. Only two pairs of them can be neighbours.
+        for middle in 1..4 {
+            assert_eq!([add(0, middle), add(middle, 5)], [Some(true); 2]);
+        }
+        assert_eq!([add(1, 2), add(2, 3)], [Some(true); 2]);
+        assert_eq!([add(1, 3), add(1, 4), add(4, 5)], [Some(false), Some(true), Some(true)]);
     }
 }

@@ -30,8 +30,8 @@ struct Slack {
     precision: Precision,
 }
 
-/// Draws holes from rises of the slack below `height` to later falls, where they cross no tile. They
-/// settle choices that the tiles leave open. The surest go first.
+/// Draws holes from rises of the slack below `height` to later falls, where they cross no tile.
+/// They settle choices that the tiles leave open. The surest go first.
 pub(super) fn add(
     drawing: &mut Drawing,
     height: u64,

@@ -1,8 +1,8 @@
 //! For inputs in which what ends at some moment hands its room to what starts then.
 //!
 //! In a plan with no slack, the buffers that meet at such a *junction* are neighbours. So the
-//! buffers, as lines from junction to junction, can be drawn with no crossings, and the drawing says
-//! which lies on which. That needs no sizes, so it also serves where they only nearly add up.
+//! buffers, as lines from junction to junction, can be drawn with no crossings, and the drawing
+//! says which lies on which. That needs no sizes, so it also serves where they only nearly add up.
 //!
 //! All of this is guesswork, and yields only an order in which to place the items. So a wrong guess
 //! costs room but never validity, and a failure proves nothing.
@@ -20,7 +20,7 @@ use drawing::Drawing;
 use split::Split;
 use tiles::{Precision, Tile};
 
-use super::{Best, Method};
+use super::{Best, MAX_ARENA, Method};
 use crate::plan::budget::{Budget, STEPS_PER_UNIT};
 use crate::plan::greedy;
 use crate::plan::grid::Grid;
@@ -34,8 +34,8 @@ const MAX_STEPS: u64 = 2000 * STEPS_PER_UNIT;
 /// Beyond this, the exact search seldom puts the tiles together.
 const MAX_TILES_FOR_SEARCH: usize = 1000;
 
-/// A split is made if its chance is below the limit. No limit suits every input, so they take turns.
-const SPLIT_LIMITS: [f64; 3] = [0.05, 0.2, 0.01];
+/// A split is made if its chance is below the limit. None suits every input, so they take turns.
+const SPLIT_LIMITS: [f64; 5] = [0.05, 0.2, 0.01, 3.0, 0.5];
 
 pub(in crate::plan) struct Tiler<'a> {
     problem: &'a Problem,
@@ -51,14 +51,17 @@ impl<'a> Tiler<'a> {
     pub fn new(problem: &'a Problem, steps: u64, seed: u64) -> Option<Self> {
         let passed: u64 = problem.ranks.iter().map(|&(start, end)| u64::from(end - start)).sum();
         let cost = 4000 * problem.pieces.len() as u64 + 40 * (problem.conflicts() + 2 * passed);
-        if cost > steps.min(MAX_STEPS) {
+        // A fused tile can be higher than the peak load, but not than all pieces together.
+        let total = problem.pieces.iter().map(Piece::height).fold(0, u64::saturating_add);
+        if cost > steps.min(MAX_STEPS) || total >= MAX_ARENA {
             return None;
         }
-        let height = problem.loads().into_iter().max().filter(|&peak| peak < super::MAX_ARENA)?;
+        let height = problem.loads().into_iter().max()?;
         let precision = Precision::measure(problem)?;
         Some(Self { problem, height, precision, attempts: 0, random: Random(seed) })
     }
 
+    /// Offers a plan or two. Each attempt guesses a little differently.
     pub fn attempt(&mut self, best: &mut Best, budget: &mut Budget) -> Option<()> {
         let (tiles, doubts) = self.simplify(budget)?;
         let mut drawing = self.draw(&tiles, &doubts, budget)?;
@@ -66,7 +69,7 @@ impl<'a> Tiler<'a> {
         let order = drawing.bottom_up(budget)?;
         self.lay(&drawing.tiles, &order, best, budget)?;
         if !best.is_final() && tiles.len() <= MAX_TILES_FOR_SEARCH {
-            let steps = (48 + self.attempts as u64).min(1600) * STEPS_PER_UNIT / 16;
+            let steps = (3 + self.attempts as u64 / 16).min(100) * STEPS_PER_UNIT;
             budget.overdraw(steps, |budget| self.search(drawing.tiles, best, budget));
         }
         Some(())
@@ -76,15 +79,21 @@ impl<'a> Tiler<'a> {
     fn simplify(&self, budget: &mut Budget) -> Option<(Vec<Tile>, Vec<Split>)> {
         let split_limit = SPLIT_LIMITS[self.attempts % SPLIT_LIMITS.len()];
         let mut tiles = tiles::of(self.problem);
+        // Fusing first leaves simpler junctions, but where most moments are shared it joins
+        // strangers.
+        let mut is_fusing = self.attempts.is_multiple_of(2);
         loop {
-            fuse::fuse(&mut tiles, self.precision, budget)?;
+            if is_fusing {
+                fuse::fuse(&mut tiles, self.precision, budget)?;
+            }
             tiles::renumber(&mut tiles);
             let splits = split::find(&tiles, self.precision, budget)?;
             let (sure, doubts): (Vec<_>, Vec<_>) =
                 splits.into_iter().partition(|split| split.chance < split_limit);
-            if sure.is_empty() {
+            if sure.is_empty() && is_fusing {
                 return Some((tiles, doubts));
             }
+            is_fusing |= sure.is_empty();
             sure.iter().for_each(|split| split.apply(&mut tiles));
         }
     }
@@ -130,8 +139,9 @@ impl<'a> Tiler<'a> {
             part.push(item, [Piece { start: start as u32, end: end as u32, low: 0, high: height }]);
         }
         part.finish();
+        // Either the goal, or a quarter of the way there.
         let target = best.next_target(2 * self.random.below(2)).max(part.lower_bound());
-        if target >= best.arena {
+        if target >= best.arena.min(MAX_ARENA) {
             return None;
         }
         let graph = Graph::new(&part)?;

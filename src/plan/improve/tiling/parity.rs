@@ -47,6 +47,7 @@ impl Parity {
         self.parents.len()
     }
 
+    /// Adds free variables, or drops the last ones, which no other may be linked to.
     pub fn resize(&mut self, len: usize) {
         self.parents.truncate(len);
         self.parents.extend((self.parents.len()..len).map(Literal::new));
@@ -61,6 +62,7 @@ impl Parity {
         self.parents[literal.variable()].signed_as(literal)
     }
 
+    /// Literals that are known to be equal have one root, and those that are true have `TRUE`.
     pub fn root(&mut self, mut literal: Literal) -> Literal {
         loop {
             let parent = self.parent(literal);
@@ -76,6 +78,7 @@ impl Parity {
     /// False if the two are known to differ.
     pub fn equate(&mut self, a: Literal, b: Literal) -> bool {
         let (a, b) = (self.root(a), self.root(b));
+        // The older variable stays the root, so the constant always is one.
         if a.variable() > b.variable() {
             self.link(a, b);
         } else if a.variable() < b.variable() {

@@ -62,8 +62,8 @@ pub(super) struct Precision {
 }
 
 impl Precision {
-    /// Goes by the best eighth of the junctions, since holes unbalance many of the others. `None` if
-    /// even those are far from balanced.
+    /// Goes by the best eighth of the junctions, since holes unbalance many of the others. `None`
+    /// if even those are far from balanced.
     pub fn measure(problem: &Problem) -> Option<Self> {
         let error = |(ending, starting): (u64, u64)| {
             ending.abs_diff(starting) as f64 / ending.max(starting).max(1) as f64

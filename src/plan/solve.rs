@@ -70,9 +70,11 @@ impl Starts<'_, '_> {
     }
 
     /// Goes before the other greedy plans, which on a large input would leave it too little effort.
+    /// But they are far cheaper, and often finish a plan that is already close.
     fn try_tiling(&mut self) {
         let steps = self.monitor.steps_left() / 4 * 3;
-        if !self.best.is_final()
+        let is_close = self.best.arena - self.best.lower_bound < self.best.lower_bound / 8;
+        if !(is_close || self.best.is_final())
             && let Some(mut tiler) = Tiler::new(self.problem, steps, 0)
         {
             self.monitor.allow(steps, |budget| tiler.attempt(self.best, budget));

@@ -143,7 +143,8 @@ impl<'a> Worker<'a> {
             add(price, Box::new(Windows::new(problem, timeline, random.next())));
         }
         if let Some(tiler) = Tiler::new(problem, steps, random.next()) {
-            add(1, Box::new(tiler));
+            // An attempt is long, so the others first get their chance to finish quickly.
+            methods.push(Turn { debt: tiler.cost / 4, price: 1, method: Box::new(tiler) });
         }
         Self { best: best.clone(), methods }
     }

@@ -39,6 +39,8 @@ const SPLIT_LIMITS: [f64; 5] = [0.05, 0.2, 0.01, 3.0, 0.5];
 
 pub(in crate::plan) struct Tiler<'a> {
     problem: &'a Problem,
+    /// Roughly the steps of an attempt.
+    pub cost: u64,
     /// The peak load.
     height: u64,
     precision: Precision,
@@ -58,7 +60,7 @@ impl<'a> Tiler<'a> {
         }
         let height = problem.loads().into_iter().max()?;
         let precision = Precision::measure(problem)?;
-        Some(Self { problem, height, precision, attempts: 0, random: Random(seed) })
+        Some(Self { problem, cost, height, precision, attempts: 0, random: Random(seed) })
     }
 
     /// Offers a plan or two. Each attempt guesses a little differently.

@@ -110,9 +110,11 @@ impl<'a> Tiler<'a> {
             split.starting.iter().for_each(|&tile| trust[tile].0 = firmness);
             split.ending.iter().for_each(|&tile| trust[tile].1 = firmness);
         }
+        // Later attempts stray further, so that other tiles lose.
+        let steadiness = if self.attempts == 0 { 2.0 } else { 0.1 };
         let mut queue: Vec<_> = tiles.iter().zip(trust).collect();
         queue.sort_by_cached_key(|&(tile, (start, end))| {
-            let weight = tile.height as f64 * start.min(end) * (2.0 + self.random.unit());
+            let weight = tile.height as f64 * start.min(end) * (steadiness + self.random.unit());
             Reverse(weight.to_bits())
         });
         let mut drawing = Drawing::new(tiles::count_junctions(tiles) + 1);

@@ -1,6 +1,6 @@
 # Tests of host memory. A program that starts with host.c runs the groups that its arguments name.
 set(portable_groups alloc_cpu settings buddy misuse manual)
-set(system_groups pages containers fork life)
+set(system_groups pages containers fork life favour)
 list(TRANSFORM portable_groups APPEND .c OUTPUT_VARIABLE portable_sources)
 list(TRANSFORM system_groups APPEND .c OUTPUT_VARIABLE system_sources)
 
@@ -10,6 +10,8 @@ include_directories("${CMAKE_CURRENT_BINARY_DIR}")
 tensormem_test(host.c NAME host_interface SOURCES ${portable_sources} ARGS ${portable_groups})
 tensormem_test(host.c NAME host_system SOURCES kernel.c ${system_sources} ARGS ${system_groups})
 set_target_properties(host_system PROPERTIES ENABLE_EXPORTS ON)
+add_test(NAME host_without_membarrier COMMAND host_system favour)
+set_tests_properties(host_without_membarrier PROPERTIES ENVIRONMENT TENSORMEM_MEMBARRIER=off)
 
 tensormem_test(destructors.cpp NAME host_destructors ENV TENSORMEM_LEAK_REPORT=on)
 tensormem_test(destructors.cpp NAME host_destructors_static STATIC ENV TENSORMEM_LEAK_REPORT=on)

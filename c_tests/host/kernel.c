@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -84,6 +85,14 @@ const struct Binding *binding_of(const void *data) {
     return NULL;
 }
 
+static long barrier(int command) {
+    kernel.barriers += command == MEMBARRIER_CMD_PRIVATE_EXPEDITED;
+    if (kernel.barrier_errno) return errno = kernel.barrier_errno, -1;
+    long outcome = REAL(syscall)(SYS_membarrier, command, 0, 0);
+    kernel.has_barriers |= outcome == 0;
+    return outcome;
+}
+
 long syscall(long number, ...) {
     long a[6];
     va_list list;
@@ -94,6 +103,7 @@ long syscall(long number, ...) {
         errno = kernel.numa_errno;
         return -1;
     }
+    if (number == SYS_membarrier) return barrier((int)a[0]);
     if (number == SYS_mbind) return bind(a);
     if (number == SYS_get_mempolicy) return *(int *)a[0] = kernel.policy, 0;
     bool sleeps = number == SYS_futex && (int)a[1] == FUTEX_WAIT_PRIVATE;

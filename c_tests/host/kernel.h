@@ -10,6 +10,8 @@ extern struct Kernel {
     size_t page_size;
     /* If not 0: what mbind and get_mempolicy fail with. They never reach the real kernel. */
     int numa_errno;
+    /* If not 0: what membarrier fails with. */
+    int barrier_errno;
     /* What get_mempolicy and sched_getcpu report. */
     int policy, cpu;
     /* If not 0: the memory call of this number fails. */
@@ -21,6 +23,9 @@ extern struct Kernel {
 
     /* Calls of mmap, munmap, mprotect, madvise and mbind. */
     atomic_long calls;
+    /* Whether membarrier has been registered for, and the barriers asked for since. */
+    bool has_barriers;
+    atomic_long barriers;
     /* Threads that sleep on a futex now. */
     atomic_long sleepers;
     struct Binding {

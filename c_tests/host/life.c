@@ -20,6 +20,30 @@ static void thousands_of_threads_leave_nothing(void) {
     CHECK_LE(process_bytes("VmRSS"), resident + MIB);
 }
 
+/* Too many for each to have a shortcut to its cache. */
+enum { CROWD = 400 };
+static pthread_barrier_t all_are_here;
+
+static void *live_in_a_crowd(void *number) {
+    int byte = (int)((size_t)number % 256);
+    void *small = filled(100, byte), *large = filled(20000, byte);
+    pthread_barrier_wait(&all_are_here);
+    for (size_t size = 8; size < 100000; size *= 3) CHECK_OK(tensormem_free(filled(size, 1)));
+    CHECK(holds(small, 100, byte) && holds(large, 20000, byte));
+    free_cpu(small);
+    free_cpu(large);
+    return NULL;
+}
+
+static void hundreds_of_threads_may_live_at_once(void) {
+    pthread_t threads[CROWD];
+    pthread_barrier_init(&all_are_here, NULL, CROWD);
+    for (size_t i = 0; i < CROWD; i++) threads[i] = spawn(live_in_a_crowd, (void *)i);
+    for (size_t i = 0; i < CROWD; i++) join(threads[i]);
+    tensormem_release(CPU);
+    CHECK_EQ(cpu_stats().reserved, 0);
+}
+
 static pthread_key_t key;
 static int rounds;
 
@@ -81,6 +105,7 @@ static void leaks_are_reported_at_exit_if_asked(bool is_asked) {
 
 GROUP(life) {
     ALONE(thousands_of_threads_leave_nothing());
+    ALONE(hundreds_of_threads_may_live_at_once());
     ALONE(a_keys_destructor_may_allocate_and_free());
     ALONE(a_process_may_have_no_keys_left());
     ALONE(leaks_are_reported_on_request());

@@ -37,6 +37,11 @@ pub(crate) fn planner<P: std::str::FromStr<Err = crate::Error>>(
     env::or_else(ours, || env::parsed("CPU_MEMORY_PLANNER"))
 }
 
+/// Whether locks may call `membarrier`. A value that is not understood counts as no.
+pub(crate) fn membarrier() -> bool {
+    env::switch("TENSORMEM_MEMBARRIER").is_ok_and(|on| on != Some(false))
+}
+
 /// Whether to list the live blocks at exit.
 pub(crate) fn leak_report() -> bool {
     is_asked_for("TENSORMEM_LEAK_REPORT")

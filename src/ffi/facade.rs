@@ -87,8 +87,8 @@ pub unsafe extern "C" fn AllocatorFacade_alloc(
     stream: *mut c_void,
 ) -> *mut c_void {
     // SAFETY: the module's contract.
-    let request = Request::new(size).on(unsafe { place::stream(stream) });
-    guard::pointer(|| facade::alloc_address(place.get()?, &request))
+    let stream = unsafe { place::stream(stream) };
+    guard::pointer(|| facade::alloc_address(place.get()?, &Request::new(size).on(stream)))
 }
 
 /// As AllocatorFacade_alloc. `alignment` is 0, or a power of two up to 1 GiB; `flags` is 0, or

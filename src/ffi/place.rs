@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::{Place, Stream};
 
 /// Ordinary host memory. The index is a NUMA node.
@@ -30,13 +30,21 @@ impl TmPlace {
     #[inline(always)]
     pub(super) fn get(self) -> Result<Place> {
         let Self { kind, index } = self;
-        ensure!(index >= TM_ANY, InvalidArgument, "a place's index cannot be {index}");
         let index = u32::try_from(index).ok();
         match kind {
+            _ if self.index < TM_ANY => Err(self.fault()),
             TM_PLACE_CUDA => Ok(Place::Cuda(index)),
             TM_PLACE_PINNED => Ok(Place::Pinned(index)),
             TM_PLACE_CPU => Ok(Place::Cpu(index)),
-            _ => Err(error!(NotFound, "there is no place of kind {kind}")),
+            _ => Err(self.fault()),
+        }
+    }
+
+    #[cold]
+    fn fault(self) -> Error {
+        match self.index {
+            index @ ..TM_ANY => error!(InvalidArgument, "a place's index cannot be {index}"),
+            _ => error!(NotFound, "there is no place of kind {}", self.kind),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::span::{Span, SpanId};
+use super::nodes::{Nodes, SpanId};
 
 /// Sixteen bins for each power of two, so the spans in a bin differ by at most a sixteenth.
 const STEP_BITS: u32 = 4;
@@ -36,7 +36,7 @@ impl Bins {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, spans: &mut [Span], id: SpanId) {
+    pub(super) fn insert(&mut self, spans: &mut Nodes, id: SpanId) {
         let span = &mut spans[id];
         let bin = bin_of(span.size);
         let head = std::mem::replace(&mut self.heads[bin], id);
@@ -49,7 +49,7 @@ impl Bins {
     }
 
     #[inline(always)]
-    pub(super) fn remove(&mut self, spans: &mut [Span], id: SpanId) {
+    pub(super) fn remove(&mut self, spans: &mut Nodes, id: SpanId) {
         let span = &spans[id];
         let (bin, prev, next) = (span.bin as usize % BINS, span.prev, span.next);
         if next != SpanId::NONE {
@@ -65,12 +65,6 @@ impl Bins {
         self.summary &= !(u64::from(*word == 0) << (bin / 64));
     }
 
-    /// False if no span is from `least` to `most` bytes.
-    #[inline(always)]
-    pub(super) fn may_have(&self, least: usize, most: usize) -> bool {
-        self.first_from(bin_of(least)).is_some_and(|bin| bin <= bin_of(most))
-    }
-
     /// The first bin from `bin` on that has a span.
     #[inline(always)]
     fn first_from(&self, bin: usize) -> Option<usize> {
@@ -82,10 +76,11 @@ impl Bins {
         Some((word * 64 + bits.trailing_zeros() as usize) % BINS)
     }
 
-    /// Nearly the smallest span of at least `size`. It may overlook one that is barely large enough.
+    /// Nearly the smallest span of at least `size`. It may overlook one that is barely large enough,
+    /// and those above `most`.
     #[inline(always)]
-    pub(super) fn good_fit(&self, spans: &[Span], size: usize) -> Option<SpanId> {
-        let bin = self.first_from(bin_of(size))?;
+    pub(super) fn good_fit(&self, spans: &Nodes, size: usize, most: usize) -> Option<SpanId> {
+        let bin = self.first_from(bin_of(size)).filter(|&bin| bin <= bin_of(most))?;
         // Only the size's own bin can have spans that are too small.
         match self.tightest(spans, bin, size) {
             None => self.tightest(spans, self.first_from(bin + 1)?, size),
@@ -94,7 +89,7 @@ impl Bins {
     }
 
     #[inline(always)]
-    fn tightest(&self, spans: &[Span], bin: usize, size: usize) -> Option<SpanId> {
+    fn tightest(&self, spans: &Nodes, bin: usize, size: usize) -> Option<SpanId> {
         let (mut id, mut best, mut least) = (self.heads[bin], SpanId::NONE, (usize::MAX, 0));
         for _ in 0..CANDIDATES {
             let span = &spans[id];
@@ -112,7 +107,7 @@ impl Bins {
     /// Every span of at least `size`, roughly from the smallest up.
     pub(super) fn at_least<'a>(
         &'a self,
-        spans: &'a [Span],
+        spans: &'a Nodes,
         size: usize,
     ) -> impl Iterator<Item = SpanId> + 'a {
         iter::successors(self.first_from(bin_of(size.max(1))), |bin| self.first_from(bin + 1))
@@ -120,13 +115,13 @@ impl Bins {
             .filter(move |&id| spans[id].size >= size)
     }
 
-    pub(super) fn largest(&self, spans: &[Span]) -> Option<usize> {
+    pub(super) fn largest(&self, spans: &Nodes) -> Option<usize> {
         let word = self.summary.checked_ilog2()? as usize;
         let bin = word * 64 + self.words[word].ilog2() as usize;
         self.list(spans, bin).map(|id| spans[id].size).max()
     }
 
-    fn list<'a>(&self, spans: &'a [Span], bin: usize) -> impl Iterator<Item = SpanId> + use<'a> {
+    fn list<'a>(&self, spans: &'a Nodes, bin: usize) -> impl Iterator<Item = SpanId> + use<'a> {
         iter::successors(self.heads[bin].get(), |&id| spans[id].next.get())
     }
 }

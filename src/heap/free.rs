@@ -6,7 +6,8 @@
 use std::iter;
 
 use super::bins::Bins;
-use super::span::{Span, SpanId};
+use super::nodes::{Nodes, SpanId};
+use super::span::Span;
 
 const RECENT: usize = 8;
 const SLOT_BITS: u32 = RECENT.ilog2();
@@ -42,7 +43,7 @@ impl FreeSpans {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, spans: &mut [Span], id: SpanId) {
+    pub(super) fn insert(&mut self, spans: &mut Nodes, id: SpanId) {
         let mut slot = self.taken.trailing_ones() as usize;
         if slot >= RECENT {
             slot = self.evict(spans) % RECENT;
@@ -54,7 +55,7 @@ impl FreeSpans {
     }
 
     #[inline(never)]
-    fn evict(&mut self, spans: &mut [Span]) -> usize {
+    fn evict(&mut self, spans: &mut Nodes) -> usize {
         let slot = usize::from(self.next_to_go) % RECENT;
         self.next_to_go = self.next_to_go.wrapping_add(1);
         self.bins.get_or_insert_with(Bins::new).insert(spans, self.ids[slot]);
@@ -62,7 +63,7 @@ impl FreeSpans {
     }
 
     #[inline(always)]
-    pub(super) fn remove(&mut self, spans: &mut [Span], id: SpanId) {
+    pub(super) fn remove(&mut self, spans: &mut Nodes, id: SpanId) {
         match slot_of(&spans[id]) {
             Some(slot) => (self.keys[slot], self.taken) = (0, self.taken & !(1 << slot)),
             None => self.remove_from_bins(spans, id),
@@ -70,13 +71,13 @@ impl FreeSpans {
     }
 
     #[inline(never)]
-    fn remove_from_bins(&mut self, spans: &mut [Span], id: SpanId) {
+    fn remove_from_bins(&mut self, spans: &mut Nodes, id: SpanId) {
         self.bins.as_mut().expect("a span that is not recent").remove(spans, id);
     }
 
     /// Files a span again after its start or size has changed.
     #[inline(always)]
-    pub(super) fn update(&mut self, spans: &mut [Span], id: SpanId) {
+    pub(super) fn update(&mut self, spans: &mut Nodes, id: SpanId) {
         match slot_of(&spans[id]) {
             Some(slot) => self.keys[slot] = key(&spans[id], slot),
             None => self.promote(spans, id),
@@ -84,7 +85,7 @@ impl FreeSpans {
     }
 
     #[inline(never)]
-    fn promote(&mut self, spans: &mut [Span], id: SpanId) {
+    fn promote(&mut self, spans: &mut Nodes, id: SpanId) {
         self.remove_from_bins(spans, id);
         self.insert(spans, id);
     }
@@ -92,23 +93,37 @@ impl FreeSpans {
     /// Nearly the smallest span of at least `size`. It may overlook one that is barely large
     /// enough, and one for 2 TiB or more.
     #[inline(always)]
-    pub(super) fn good_fit(&self, spans: &[Span], size: usize) -> Option<SpanId> {
-        // Keys that are too small wrap around to above all that fit.
-        let least = (size.min(LARGEST_KEYED) << SIZE_SHIFT) as u64;
-        let [a, b, c, d, e, f, g, h] = self.keys.map(|key| key.wrapping_sub(least));
-        let tightest = a.min(b).min(c.min(d)).min(e.min(f).min(g.min(h)));
-        let fits = tightest.checked_add(least).is_some() && size < LARGEST_KEYED;
-        let recent = fits.then(|| self.ids[tightest as usize % RECENT]);
+    pub(super) fn good_fit(&self, spans: &Nodes, size: usize) -> Option<SpanId> {
+        let recent = self.tightest_recent(size);
         match self.bins.as_deref().filter(|bins| !bins.is_empty()) {
             None => recent,
             Some(bins) => tighter(spans, bins, size, recent),
         }
+        .get()
+    }
+
+    #[inline(always)]
+    fn tightest_recent(&self, size: usize) -> SpanId {
+        if size >= LARGEST_KEYED {
+            return SpanId::NONE;
+        }
+        // Keys that are too small wrap around to above all that fit.
+        let least = (size << SIZE_SHIFT) as u64;
+        let tightest_of = |from: usize| {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|slot| self.keys[from + slot].wrapping_sub(least));
+            a.min(b).min(c.min(d))
+        };
+        let mut tightest = tightest_of(0);
+        if self.taken >> 4 != 0 {
+            tightest = tightest.min(tightest_of(4));
+        }
+        tightest.checked_add(least).map_or(SpanId::NONE, |key| self.ids[key as usize % RECENT])
     }
 
     /// Every span of at least `size`, roughly from the smallest up.
     pub(super) fn at_least<'a>(
         &'a self,
-        spans: &'a [Span],
+        spans: &'a Nodes,
         size: usize,
     ) -> impl Iterator<Item = SpanId> + 'a {
         let mut keys = self.keys;
@@ -126,7 +141,7 @@ impl FreeSpans {
         })
     }
 
-    pub(super) fn largest(&self, spans: &[Span]) -> Option<usize> {
+    pub(super) fn largest(&self, spans: &Nodes) -> Option<usize> {
         let recent =
             (0..RECENT).filter(|&slot| self.keys[slot] != 0).map(|slot| spans[self.ids[slot]].size);
         recent.chain(self.bins.as_ref().and_then(|bins| bins.largest(spans))).max()
@@ -140,11 +155,11 @@ fn slot_of(span: &Span) -> Option<usize> {
 
 /// Ties go to the lowest address, which keeps the top of a range free.
 #[inline(never)]
-fn tighter(spans: &[Span], bins: &Bins, size: usize, recent: Option<SpanId>) -> Option<SpanId> {
-    let Some(recent) = recent else { return bins.good_fit(spans, size) };
-    if !bins.may_have(size, spans[recent].size) {
-        return Some(recent);
-    }
+fn tighter(spans: &Nodes, bins: &Bins, size: usize, recent: SpanId) -> SpanId {
     let order = |id: SpanId| (spans[id].size, spans[id].start);
-    bins.good_fit(spans, size).filter(|&binned| order(binned) < order(recent)).or(Some(recent))
+    let (most, _) = recent.get().map_or((usize::MAX / 2, 0), order);
+    let binned = bins.good_fit(spans, size, most);
+    binned
+        .filter(|&binned| recent == SpanId::NONE || order(binned) < order(recent))
+        .unwrap_or(recent)
 }

@@ -14,6 +14,7 @@
 mod bins;
 mod free;
 mod index;
+mod nodes;
 mod span;
 #[cfg(test)]
 mod tests;
@@ -22,24 +23,22 @@ use std::ops::{Index, IndexMut, Range};
 
 use free::FreeSpans;
 use index::LiveIndex;
-use span::Vacancies;
-pub(crate) use span::{Lane, Span, SpanId, Status};
+use nodes::Nodes;
+pub(crate) use nodes::SpanId;
+pub(crate) use span::{Lane, Span, Status};
 
 use crate::error::{Result, ensure};
 
 #[derive(Default)]
 pub(crate) struct Heap {
-    spans: Vec<Span>,
-    vacancies: Vacancies,
+    spans: Nodes,
     lanes: Vec<FreeSpans>,
     live: LiveIndex,
 }
 
-/// A heap, open for changes in one lane. With the slice in hand, no store makes the compiler load
-/// the vector's address again.
+/// A heap, open for changes in one lane.
 struct Edit<'a> {
-    spans: &'a mut [Span],
-    vacancies: &'a mut Vacancies,
+    spans: &'a mut Nodes,
     free: &'a mut FreeSpans,
 }
 
@@ -47,10 +46,10 @@ impl Heap {
     #[inline(always)]
     fn edit(&mut self, lane: Lane) -> Edit<'_> {
         let lane = lane.0 as usize;
-        if lane >= self.lanes.len() {
+        while lane >= self.lanes.len() {
             self.add_lanes(lane + 1);
         }
-        Edit { spans: &mut self.spans, vacancies: &mut self.vacancies, free: &mut self.lanes[lane] }
+        Edit { spans: &mut self.spans, free: &mut self.lanes[lane] }
     }
 
     #[cold]
@@ -65,9 +64,8 @@ impl Heap {
     /// Makes sure of nodes for so many splits and new regions, which then cannot fail.
     pub(crate) fn prepare(&mut self, splits: usize) -> Result<()> {
         if !self.is_prepared(splits) {
-            let (more, nodes) = (splits.max(63), self.spans.len());
-            let room = self.live.fit(&mut self.spans, nodes + more)
-                && self.vacancies.add(&mut self.spans, more);
+            let (more, nodes) = (splits.max(64), self.spans.len());
+            let room = self.live.fit(&mut self.spans, nodes + more) && self.spans.grow(more);
             ensure!(room, OutOfMemory, "no host memory to keep track of more than {nodes} blocks");
         }
         Ok(())
@@ -75,24 +73,24 @@ impl Heap {
 
     #[inline(always)]
     pub(crate) fn is_prepared(&self, splits: usize) -> bool {
-        self.vacancies.count >= splits
+        self.spans.vacant() >= splits
     }
 
     /// Adds a region, as one held span. It counts as one split.
     pub(crate) fn add_region(&mut self, region: Range<usize>, lane: Lane) -> SpanId {
-        self.vacancies.occupy(&mut self.spans, Span::held(region, lane))
+        self.spans.occupy(Span::held(region, lane))
     }
 
     /// Removes a region that is one held span.
     pub(crate) fn remove_region(&mut self, id: SpanId) {
         debug_assert!(self[id].is_whole_region() && self[id].status == Status::Held);
-        self.vacancies.vacate(&mut self.spans, id);
+        self.spans.vacate(self.spans.check(id));
     }
 
     /// Holds `size` bytes from the front of a free span that fits them well. At most one split.
     #[inline(always)]
     pub(crate) fn take(&mut self, lane: Lane, size: usize) -> Option<SpanId> {
-        let mut edit = self.edit(lane);
+        let mut edit = Edit { spans: &mut self.spans, free: self.lanes.get_mut(lane.0 as usize)? };
         let id = edit.free.good_fit(edit.spans, size)?;
         Some(edit.take_front(id, size))
     }
@@ -102,13 +100,13 @@ impl Heap {
     pub(crate) fn take_within(&mut self, id: SpanId, lane: Lane, wanted: Range<usize>) -> SpanId {
         debug_assert!(self[id].is_free_in(lane));
         debug_assert!(self[id].start <= wanted.start && wanted.end <= self[id].end());
+        let Span { start, size, cold_from, .. } = self[id];
         let mut edit = self.edit(lane);
-        let Span { start, size, cold_from, .. } = edit.spans[id];
         if start == wanted.start {
             return edit.take_front(id, wanted.len());
         }
         if start + size == wanted.end {
-            let taken = split_off(edit.spans, edit.vacancies, id, wanted.start - start);
+            let taken = split_off(edit.spans, id, wanted.start - start);
             edit.spans[id].cold_from = cold_from.min(wanted.start);
             edit.free.update(edit.spans, id);
             return taken;
@@ -147,7 +145,8 @@ impl Heap {
 
     /// Cuts a span that is not free down to `size`, and holds the rest. One split.
     pub(crate) fn cut(&mut self, id: SpanId, size: usize) -> SpanId {
-        split_off(&mut self.spans, &mut self.vacancies, id, size)
+        self.spans.check(id);
+        split_off(&mut self.spans, id, size)
     }
 
     /// Holds a whole free span.
@@ -159,8 +158,8 @@ impl Heap {
     #[inline(always)]
     pub(crate) fn give(&mut self, id: SpanId, lane: Lane) -> SpanId {
         debug_assert_eq!(self[id].status, Status::Held);
+        let Span { start, size, before, after, .. } = self[id];
         let mut edit = self.edit(lane);
-        let Span { start, size, before, after, .. } = edit.spans[id];
         let (below, above) = (&edit.spans[before], &edit.spans[after]);
         let (kept, merged, cold_from) = match (below.is_free_in(lane), above.is_free_in(lane)) {
             (false, false) => {
@@ -189,9 +188,9 @@ impl Heap {
     /// As [`Self::give`], but it stays apart from its neighbours. It keeps its id and `requested`
     /// while bytes are taken from its front.
     pub(crate) fn give_unmerged(&mut self, id: SpanId, lane: Lane) {
-        let edit = self.edit(lane);
-        let span = &mut edit.spans[id];
+        let span = &mut self[id];
         (span.status, span.lane, span.cold_from) = (Status::Free, lane, span.end());
+        let edit = self.edit(lane);
         edit.free.insert(edit.spans, id);
     }
 
@@ -209,11 +208,15 @@ impl Heap {
         self.live.insert(&mut self.spans, id);
     }
 
-    /// Turns the live span at `start` into a held one.
+    /// Turns the live span at `start` into a held one, if the caller agrees.
     #[inline(always)]
-    pub(crate) fn withdraw(&mut self, start: usize) -> Option<SpanId> {
-        let id = self.live.remove(&mut self.spans, start)?;
-        self[id].status = Status::Held;
+    pub(crate) fn withdraw_if(
+        &mut self,
+        start: usize,
+        agrees: impl Fn(&Span) -> bool,
+    ) -> Option<SpanId> {
+        let id = self.live.remove_if(&mut self.spans, start, agrees)?;
+        self.spans[id].status = Status::Held;
         Some(id)
     }
 
@@ -228,7 +231,7 @@ impl Heap {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (SpanId, &Span)> {
-        let all = self.spans.iter().enumerate().map(|(id, span)| (SpanId(id as u32), span));
+        let all = self.spans.ids().map(|id| (id, &self.spans[id]));
         all.filter(|(_, span)| span.status != Status::Vacant)
     }
 
@@ -263,7 +266,7 @@ impl Edit<'_> {
             return id;
         }
         let front = Span { before, after: id, ..Span::held(start..start + size, lane) };
-        let front = self.vacancies.occupy(self.spans, front);
+        let front = self.spans.occupy(front);
         self.drop_front(id, size);
         self.spans[id].before = front;
         self.spans[before].after = front;
@@ -283,17 +286,17 @@ impl Edit<'_> {
     #[inline(always)]
     fn unlink(&mut self, id: SpanId) {
         let Span { before, after, .. } = self.spans[id];
-        self.vacancies.vacate(self.spans, id);
+        self.spans.vacate(id);
         (self.spans[before].after, self.spans[after].before) = (after, before);
     }
 }
 
 /// Cuts a span down to `size`, and holds the rest.
 #[inline(always)]
-fn split_off(spans: &mut [Span], vacancies: &mut Vacancies, id: SpanId, size: usize) -> SpanId {
+fn split_off(spans: &mut Nodes, id: SpanId, size: usize) -> SpanId {
     let Span { start, after, lane, .. } = spans[id];
     let rest = Span { before: id, after, ..Span::held(start + size..spans[id].end(), lane) };
-    let rest = vacancies.occupy(spans, rest);
+    let rest = spans.occupy(rest);
     (spans[id].size, spans[id].after, spans[after].before) = (size, rest, rest);
     rest
 }
@@ -303,13 +306,14 @@ impl Index<SpanId> for Heap {
 
     #[inline(always)]
     fn index(&self, id: SpanId) -> &Span {
-        &self.spans[..][id]
+        &self.spans[self.spans.check(id)]
     }
 }
 
 impl IndexMut<SpanId> for Heap {
     #[inline(always)]
     fn index_mut(&mut self, id: SpanId) -> &mut Span {
-        &mut self.spans[..][id]
+        self.spans.check(id);
+        &mut self.spans[id]
     }
 }

@@ -65,9 +65,10 @@ impl Model {
 
     fn free(&mut self, choice: usize, lane: Lane) {
         let start = self.live.swap_remove(choice % self.live.len());
-        let id = self.heap.withdraw(start).unwrap();
+        assert_eq!(self.heap.withdraw_if(start, |_| false), None);
+        let id = self.heap.withdraw_if(start, |_| true).unwrap();
         self.give(id, lane);
-        assert_eq!(self.heap.withdraw(start), None);
+        assert_eq!(self.heap.withdraw_if(start, |_| true), None);
     }
 
     fn cut(&mut self, choice: usize, size: usize) {

@@ -44,6 +44,17 @@ static VIEW: View = View {
 };
 pub(super) static TABLE: Mutex<Table> = Mutex::new(Table(&[], Vec::new()));
 
+/// For each GiB of addresses, modulo 4 TiB, a pool that was given some of it.
+static GUESSES: [AtomicPtr<Pool>; 4096] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+const GUESS_SHIFT: u32 = 30;
+
+/// What [`find`] would most likely say, without a search. It may be any pool, listed or not.
+#[inline(always)]
+pub(super) fn guess(address: usize) -> Option<&'static Pool> {
+    // SAFETY: the pointer is null or a pool, and pools live for good.
+    unsafe { GUESSES[(address >> GUESS_SHIFT) % GUESSES.len()].load(Acquire).as_ref() }
+}
+
 /// The listed pool that has `address` in one of its regions.
 #[inline(always)]
 pub(crate) fn find(address: usize) -> Option<&'static Pool> {
@@ -85,6 +96,11 @@ pub(super) fn insert(region: Range<usize>, pool: &'static Pool) {
         let outgrown = std::mem::replace(&mut table.0, wider.leak());
         table.1.push(outgrown);
         VIEW.entries.store(table.0.as_ptr().cast_mut(), Release);
+    }
+    // A range fills from its start, so its last part is left to whatever begins there.
+    let (first, last) = (region.start >> GUESS_SHIFT, region.end >> GUESS_SHIFT);
+    for gib in (first..last.max(first + 1)).take(GUESSES.len()) {
+        GUESSES[gib % GUESSES.len()].store(ptr::from_ref(pool).cast_mut(), Release);
     }
     let at = position(&table.0[..len], region.start);
     change(len + 1, || {

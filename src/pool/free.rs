@@ -6,7 +6,7 @@ use super::turn::Turn;
 use super::{Pool, watch};
 use crate::error::Result;
 use crate::heap::SpanId;
-use crate::sys::lock::MutexGuard;
+use crate::sys::biased::BiasedGuard;
 use crate::sys::process::log;
 
 impl Pool {
@@ -15,7 +15,7 @@ impl Pool {
     #[inline(never)]
     pub(super) fn free_carefully(
         &'static self,
-        mut state: MutexGuard<'_, State>,
+        mut state: BiasedGuard<'_, State>,
         id: SpanId,
     ) -> Result<()> {
         let span = state.heap[id];
@@ -37,7 +37,7 @@ impl Pool {
             state.free_in_order(id);
         }
         let (has_waiters, is_last) =
-            (state.waiters > 0, state.abandoned && state.tally.live_blocks == 0);
+            (state.waiters > 0, state.abandoned && state.tally.live_blocks() == 0);
         drop(state);
 
         if is_direct

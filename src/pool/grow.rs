@@ -11,8 +11,8 @@ use super::turn::Turn;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::heap::{Lane, SpanId};
 use crate::place::{Place, Stream};
+use crate::sys::biased::BiasedGuard;
 use crate::sys::limits;
-use crate::sys::lock::MutexGuard;
 use crate::units::{ByteSize, MIB};
 
 /// Where small blocks are kept apart, those up to half this size share separate regions.
@@ -103,7 +103,7 @@ impl Turn {
         region: Range<usize>,
         zone: Zone,
         stream: Option<Stream>,
-    ) -> Result<(MutexGuard<'static, State>, SpanId)> {
+    ) -> Result<(BiasedGuard<'static, State>, SpanId)> {
         let mut state = self.lock();
         let added = self.add_region(&mut state, region.clone(), false, Owner::READY.lane(zone));
         added.map(|id| (state, id)).or_else(|cause| {

@@ -13,7 +13,7 @@ use super::state::{State, mark};
 use super::{Pool, streams};
 use crate::error::{Result, ensure, error};
 use crate::heap::{Span, SpanId};
-use crate::sys::lock::MutexGuard;
+use crate::sys::biased::BiasedGuard;
 use crate::system::Guards;
 
 impl Want {
@@ -56,7 +56,7 @@ impl Pool {
     #[cold]
     pub(super) fn free_guarded(
         &'static self,
-        state: MutexGuard<'_, State>,
+        state: BiasedGuard<'_, State>,
         id: SpanId,
     ) -> Result<()> {
         let (span, guards) = (state.heap[id], state.guards());

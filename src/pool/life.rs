@@ -9,6 +9,7 @@ use super::{Account, Pool, directory, exhaustion, recorder, streams, watch};
 use crate::error::Result;
 use crate::heap::{Span, Status};
 use crate::place::Place;
+use crate::sys::biased::BiasedMutex;
 use crate::sys::lock::{ForkLock, Mutex, Signal};
 use crate::sys::process::log;
 use crate::system::Source;
@@ -38,7 +39,7 @@ impl Pool {
     ) -> &'static Self {
         let mut table = TABLE.lock();
         let pool = table.vacant.pop().unwrap_or_else(|| {
-            let (state, turnstile) = (Mutex::new(State::vacant()), Turnstile::default());
+            let (state, turnstile) = (BiasedMutex::new(State::vacant()), Turnstile::default());
             let pool = Box::leak(Box::new(Self { state, turnstile, freed: Signal::default() }));
             table.all.push(pool);
             pool
@@ -72,7 +73,7 @@ impl Pool {
     }
 
     pub(super) fn end_if_abandoned(&'static self) {
-        let is_over = |state: &State| state.abandoned && state.tally.live_blocks == 0;
+        let is_over = |state: &State| state.abandoned && state.tally.live_blocks() == 0;
         let end = || -> Result<()> {
             self.lock().check_not_inherited()?;
             self.wait_for_streams()?;

@@ -15,6 +15,7 @@ mod lanes;
 mod learn;
 mod life;
 mod policy;
+mod quick;
 mod ranges;
 pub(crate) mod recorder;
 mod redzone;
@@ -38,6 +39,7 @@ pub(crate) use exhaustion::{Pressure, persist, set_handler};
 pub(crate) use life::{after_fork_in_child, all, fork_locks, refresh_all};
 pub(crate) use policy::{Ordering, Policy, Shedding};
 pub use policy::{Refill, Request};
+pub(crate) use quick::{Contended, free_as_favourite};
 pub use stamps::SharedCounter;
 use state::State;
 pub(crate) use streams::{begin_capture, end_capture, release_graph_pool, retire_stream};
@@ -47,14 +49,15 @@ use crate::error::{Result, error};
 use crate::heap::{Span, Status};
 use crate::place::{Place, Stream};
 use crate::stats::Stats;
-use crate::sys::lock::{Mutex, MutexGuard, Signal};
+use crate::sys::biased::{BiasedGuard, BiasedMutex};
+use crate::sys::lock::Signal;
 use crate::system::Nature;
 
 /// A pool's memory is never freed, only used for a later pool. So a stale pointer to one, as a
 /// racing or repeated free may find, leads to a clean error.
 #[repr(align(128))]
 pub(crate) struct Pool {
-    state: Mutex<State>,
+    state: BiasedMutex<State>,
     turnstile: Turnstile,
     /// Raised by each free while threads wait for one.
     freed: Signal,
@@ -76,33 +79,8 @@ pub struct BlockInfo {
 
 impl Pool {
     #[inline(always)]
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> BiasedGuard<'_, State> {
         self.state.lock()
-    }
-
-    /// For a pool that knows no streams. After `None`, call [`Self::alloc`].
-    #[inline(always)]
-    pub(crate) fn alloc_quickly(&self, size: usize) -> Option<usize> {
-        self.lock().alloc_quickly(size)
-    }
-
-    /// As [`Self::alloc_quickly`], but gives up if another thread is in the pool.
-    #[inline(always)]
-    pub(crate) fn alloc_unhindered(&self, size: usize) -> Result<Option<usize>, Contended> {
-        Ok(self.state.try_lock().ok_or(Contended)?.alloc_quickly(size))
-    }
-
-    /// For a pool with `Ordering::ByStream`. After `None`, call [`Self::alloc`].
-    #[inline(always)]
-    pub(crate) fn alloc_quickly_on(&self, size: usize, stream: Stream) -> Option<usize> {
-        self.lock().alloc_quickly_on(size, stream)
-    }
-
-    #[inline(always)]
-    pub(crate) fn free(&'static self, address: usize) -> Result<()> {
-        let mut state = self.lock();
-        let Some(id) = state.take_back(address) else { return Err(state.bad_pointer(address)) };
-        if state.free_quickly(id) { Ok(()) } else { self.free_carefully(state, id) }
     }
 
     /// The live block around an address.
@@ -187,6 +165,3 @@ impl State {
         BlockInfo { address: block.start(), requested: block.requested, size, place }
     }
 }
-
-/// Another thread was in the pool.
-pub(crate) struct Contended;

@@ -11,7 +11,7 @@ use super::state::State;
 use super::turn::Turn;
 use crate::error::{Result, ensure, error};
 use crate::heap::SpanId;
-use crate::sys::lock::MutexGuard;
+use crate::sys::biased::BiasedGuard;
 use crate::system::{Grain, Ranges};
 use crate::units::MIB;
 
@@ -24,7 +24,7 @@ const MOST_PIECES: usize = 1 << 16;
 
 /// A run that has just been backed. Nobody else can take it while the lock is held.
 pub(super) struct Backed {
-    state: MutexGuard<'static, State>,
+    state: BiasedGuard<'static, State>,
     first: SpanId,
     /// From here to its end, it has just come from the system.
     fresh_from: usize,

@@ -1,4 +1,4 @@
-//! Everything under a pool's lock, and the calls that need nothing else.
+//! Everything under a pool's lock.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,14 +6,12 @@ use std::sync::Arc;
 use super::account::Account;
 use super::lanes::{Owner, Zone};
 use super::learn::Learner;
-use super::policy::{Ordering, Policy};
+use super::policy::Policy;
 use super::stamps::Stamps;
-use super::streams::{self, Order};
+use super::streams::Order;
 use super::tally::Tally;
-use super::watch;
 use crate::error::{Error, Result, error};
 use crate::heap::{Heap, SpanId, Status};
-use crate::place::Stream;
 use crate::stats::Stats;
 use crate::system::{Nature, Source, Streams};
 
@@ -40,7 +38,7 @@ pub(super) struct Region {
 
 pub(super) struct State {
     /// Requests of 1 to so many bytes need nothing but the heap. 0 closes the quick paths.
-    quick_up_to: usize,
+    pub(super) quick_up_to: usize,
     pub(super) policy: Policy,
     pub(super) heap: Heap,
     pub(super) tally: Tally,
@@ -112,61 +110,6 @@ impl State {
         self.streams().map_or(Ok(()), |_| Err(error!(InvalidArgument, "{cause}")))
     }
 
-    /// Opens or closes the quick paths. Call it whenever something that it reads has changed.
-    pub(super) fn refresh(&mut self) {
-        let policy = &self.policy;
-        let ordinary_streams = match policy.ordering {
-            Ordering::None => self.stamps.is_none() && !policy.guarded,
-            Ordering::ByStream => !policy.checks_streams && !streams::any_capture(),
-            Ordering::UntilDone => false,
-        };
-        let undisturbed = self.waiters == 0 && !self.abandoned && !self.inherited && !watch::any();
-        let is_quick = ordinary_streams && undisturbed && policy.unit.is_power_of_two();
-        self.quick_up_to = if is_quick { policy.direct_above.min(usize::MAX / 4) } else { 0 };
-    }
-
-    /// The quick path of a pool that knows no streams.
-    #[inline(always)]
-    pub(super) fn alloc_quickly(&mut self, requested: usize) -> Option<usize> {
-        let size = self.quick_size(requested)?;
-        if self.learner.is_some() {
-            return self.alloc_as_planned(requested, size, Owner::READY);
-        }
-        let id = self.heap.take(Owner::READY.lane(self.policy.zone_by_size(requested)), size)?;
-        Some(self.hand_out(id, requested))
-    }
-
-    /// The quick path of a pool with `Ordering::ByStream`.
-    #[inline(always)]
-    pub(super) fn alloc_quickly_on(&mut self, requested: usize, stream: Stream) -> Option<usize> {
-        let size = self.quick_size(requested)?;
-        let owner = self.order.known_owner(stream)?;
-        if self.learner.is_some() {
-            return self.alloc_as_planned(requested, size, owner);
-        }
-        let id = self.take(owner, self.policy.zone_by_size(requested), size)?;
-        Some(self.hand_out(id, requested))
-    }
-
-    #[inline(always)]
-    fn quick_size(&self, requested: usize) -> Option<usize> {
-        let is_quick = requested.wrapping_sub(1) < self.quick_up_to && self.heap.is_prepared(2);
-        is_quick.then(|| ((requested - 1) | (self.policy.unit - 1)) + 1)
-    }
-
-    /// Holds a good fit from the owner's memory, or else from anybody's.
-    #[inline(always)]
-    pub(super) fn take(&mut self, owner: Owner, zone: Zone, size: usize) -> Option<SpanId> {
-        self.heap.take(owner.lane(zone), size).or_else(|| self.take_ready(owner, zone, size))
-    }
-
-    #[inline(never)]
-    fn take_ready(&mut self, owner: Owner, zone: Zone, size: usize) -> Option<SpanId> {
-        let id = self.heap.take(Owner::READY.lane(zone), size)?;
-        self.heap.assign(id, owner.lane(zone));
-        Some(id)
-    }
-
     /// Makes a block of a held span, which is in the lane that it will be freed to.
     #[inline(always)]
     pub(super) fn hand_out(&mut self, id: SpanId, requested: usize) -> usize {
@@ -181,23 +124,9 @@ impl State {
     /// Takes a block back, as a held span.
     #[inline(always)]
     pub(super) fn take_back(&mut self, start: usize) -> Option<SpanId> {
-        let id = self.heap.withdraw(start)?;
+        let id = self.heap.withdraw_if(start, |_| true)?;
         self.tally.remove(self.heap[id].requested, self.heap[id].size());
         Some(id)
-    }
-
-    /// Frees what `take_back` returned, if nothing but the heap needs to know.
-    #[inline(always)]
-    pub(super) fn free_quickly(&mut self, id: SpanId) -> bool {
-        let span = &self.heap[id];
-        let is_quick = self.quick_up_to != 0 && u32::from(span.marks) | span.holds == 0;
-        if is_quick {
-            if let Some(learner) = &mut self.learner {
-                learner.note_free(span.tag, false);
-            }
-            self.heap.give(id, span.lane());
-        }
-        is_quick
     }
 
     /// The live block around an address.

@@ -7,13 +7,14 @@ pub(super) struct Tally {
     pub(super) requested: usize,
     pub(super) in_use: usize,
     pub(super) direct: usize,
-    pub(super) live_blocks: usize,
-    pub(super) allocations: u64,
     pub(super) stream_waits: u64,
     pub(super) reserved: usize,
-    /// These two are never reset.
+    /// These four are never reset.
+    pub(super) allocations: u64,
+    frees: u64,
     pub(super) most_reserved: usize,
     pub(super) system_calls: u64,
+    allocations_at_reset: u64,
     peak_in_use: usize,
     peak_before_reset: usize,
     peak_requested: usize,
@@ -25,18 +26,21 @@ impl Tally {
     pub(super) fn add(&mut self, requested: usize, size: usize) {
         self.requested += requested;
         self.in_use += size;
-        self.live_blocks += 1;
         self.allocations += 1;
-        self.peak_requested = self.peak_requested.max(self.requested);
-        self.peak_in_use = self.peak_in_use.max(self.in_use);
-        self.largest = self.largest.max(size);
+        raise(&mut self.peak_requested, self.requested);
+        raise(&mut self.peak_in_use, self.in_use);
+        raise(&mut self.largest, size);
     }
 
     #[inline(always)]
     pub(super) fn remove(&mut self, requested: usize, size: usize) {
         self.requested -= requested;
         self.in_use -= size;
-        self.live_blocks -= 1;
+        self.frees += 1;
+    }
+
+    pub(super) fn live_blocks(&self) -> u64 {
+        self.allocations - self.frees
     }
 
     pub(super) fn took(&mut self, size: usize) {
@@ -58,7 +62,7 @@ impl Tally {
     /// Zeroes the counts of calls, and lowers the peaks to the present.
     pub(super) fn reset(&mut self) {
         self.peak_before_reset = self.most_in_use();
-        (self.allocations, self.stream_waits, self.largest) = (0, 0, 0);
+        (self.allocations_at_reset, self.stream_waits, self.largest) = (self.allocations, 0, 0);
         (self.peak_requested, self.peak_in_use) = (self.requested, self.in_use);
     }
 
@@ -70,10 +74,18 @@ impl Tally {
             peak_in_use: self.peak_in_use as u64,
             direct: self.direct as u64,
             largest_allocation: self.largest as u64,
-            live_blocks: self.live_blocks as u64,
-            allocations: self.allocations,
+            live_blocks: self.live_blocks(),
+            allocations: self.allocations - self.allocations_at_reset,
             stream_waits: self.stream_waits,
             ..Stats::default()
         }
+    }
+}
+
+/// Peaks seldom move, so a branch costs less than a store.
+#[inline(always)]
+fn raise(peak: &mut usize, now: usize) {
+    if now > *peak {
+        *peak = now;
     }
 }

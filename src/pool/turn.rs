@@ -13,6 +13,7 @@ use super::account::Account;
 use super::policy::Policy;
 use super::state::State;
 use crate::error::{Result, ensure, error};
+use crate::sys::biased::BiasedGuard;
 use crate::sys::lock::{ForkLock, Mutex, MutexGuard};
 use crate::sys::thread::ThreadId;
 use crate::system::Source;
@@ -94,7 +95,7 @@ impl Turn {
         Ok(Some(Self { pool, source, account, policy, _guard: guard }))
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'static, State> {
+    pub(super) fn lock(&self) -> BiasedGuard<'static, State> {
         self.pool.lock()
     }
 }

@@ -149,10 +149,21 @@ pub fn alloc(place: Place, request: impl Into<Request>) -> Result<Block> {
 
 #[inline(always)]
 pub(crate) fn alloc_address(place: Place, request: &Request) -> Result<usize> {
+    if let Place::Cuda(Some(_)) = place
+        && let Some(pool) = pool_in_use(place)
+        && let Some(address) = pool.alloc_quickly(request)
+    {
+        return Ok(address);
+    }
+    alloc_anywhere(place, *request)
+}
+
+#[inline(never)]
+fn alloc_anywhere(place: Place, request: Request) -> Result<usize> {
     match place {
-        Place::Cpu(node) => cpu::alloc_address(node, request),
+        Place::Cpu(node) => cpu::alloc_address(node, &request),
         _ if request.size == 0 => request.validate().map(|()| 0),
-        _ => pool(place)?.alloc_address(request),
+        _ => pool(place)?.alloc_address(&request),
     }
 }
 

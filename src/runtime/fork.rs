@@ -48,7 +48,9 @@ extern "C" fn after() {
 extern "C" fn after_in_child() {
     after();
     cuda::after_fork();
-    cpu::after_fork_in_child();
     // SAFETY: this is the child, and `after` has let go of the locks.
-    unsafe { pool::after_fork_in_child() };
+    unsafe {
+        cpu::after_fork_in_child();
+        pool::after_fork_in_child();
+    }
 }

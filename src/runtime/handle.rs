@@ -162,15 +162,19 @@ impl Pool {
 
     #[inline(always)]
     pub(crate) fn alloc_address(&self, request: &Request) -> Result<usize> {
-        let quick = match self.0.policy.ordering {
+        self.alloc_quickly(request).map_or_else(|| self.engine().alloc(request), Ok)
+    }
+
+    #[inline(always)]
+    pub(super) fn alloc_quickly(&self, request: &Request) -> Option<usize> {
+        match self.0.policy.ordering {
             _ if !request.is_plain() => None,
             Ordering::None => self.engine().alloc_quickly(request.size),
             Ordering::ByStream => self
                 .engine()
                 .alloc_quickly_on(request.size, request.stream.unwrap_or(Stream::LEGACY)),
             Ordering::UntilDone => None,
-        };
-        quick.map_or_else(|| self.engine().alloc(request), Ok)
+        }
     }
 
     /// Gives idle memory back, after waiting for the streams that last used it. Returns the bytes.

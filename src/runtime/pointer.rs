@@ -26,8 +26,14 @@ pub(crate) fn free_address(address: usize) -> Result<()> {
 /// As [`free_address`], for a block that is unlikely to be a small one of the host.
 #[inline(never)]
 pub(crate) fn free_large(address: usize) -> Result<()> {
+    if pool::free_as_favourite(address) { Ok(()) } else { find_and_free(address) }
+}
+
+#[inline(never)]
+fn find_and_free(address: usize) -> Result<()> {
     match pool::find(address) {
         Some(pool) => pool.free(address),
+        None if cpu::free_into_cache(address) => Ok(()),
         None => free_unlisted(address),
     }
 }

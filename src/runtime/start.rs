@@ -3,12 +3,18 @@
 #![allow(unsafe_code)]
 
 use super::{fork, leaks, recording};
-use crate::sys::process;
+use crate::sys::{barrier, process};
 
 /// Fork handlers that are registered after ours run outside our locks, and so may allocate and free.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = fork::register;
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        fork::register();
+        barrier::register();
+    }
+    at_load
+};
 
 /// It runs after the destructors of the program's statics, which may still free.
 #[used]

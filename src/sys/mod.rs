@@ -1,5 +1,7 @@
 //! Every call to the operating system and to the CUDA driver.
 
+pub(crate) mod barrier;
+pub(crate) mod biased;
 pub(crate) mod cuda;
 mod futex;
 pub(crate) mod limits;
@@ -8,6 +10,7 @@ pub(crate) mod memory;
 pub(crate) mod numa;
 pub(crate) mod process;
 pub(crate) mod sanitizer;
+pub(crate) mod shortcut;
 pub(crate) mod thread;
 
 use std::io;

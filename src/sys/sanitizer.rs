@@ -104,7 +104,11 @@ pub(crate) fn checks_bounds() -> bool {
 
 /// Whether any tool needs every block to pass through a pool.
 pub(crate) fn is_present() -> bool {
-    (SHOWS_LOCKS && HOOKS.tsan_acquire.is_some()) || checks_bounds()
+    watches_locks() || checks_bounds()
+}
+
+pub(super) fn watches_locks() -> bool {
+    SHOWS_LOCKS && HOOKS.tsan_acquire.is_some()
 }
 
 fn tell(hook: OnBytes, bytes: &Range<usize>) {

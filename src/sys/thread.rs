@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use super::check;
 use crate::error::{Result, ensure, error};
@@ -45,6 +46,31 @@ impl ThreadId {
         // SAFETY: signal 0 is never delivered.
         let probe = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), kernel_id, 0) };
         check("tgkill", probe).is_err()
+    }
+}
+
+/// The calling thread's control block, for the price of one load. It is never 0, and no two live
+/// threads share one, but a new thread may have that of one that has ended.
+#[inline(always)]
+pub(crate) fn pointer() -> usize {
+    let pointer: usize;
+    // SAFETY: it reads what the ABI for thread-local storage keeps there, the same in every call.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        (pointer = libc::pthread_self() as usize);
+    }
+    pointer
+}
+
+/// Waits before another look at a flag. It soon sleeps, so that a thread of lower priority can run.
+pub(super) fn back_off(round: u64) {
+    match round {
+        ..100 => std::hint::spin_loop(),
+        _ => std::thread::sleep(Duration::from_micros(round.min(1000))),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The lock and the signal. A lost wake-up shows as a deadlock.
+//! The locks and the signal. A lost wake-up shows as a deadlock.
 
 use loom::cell::UnsafeCell;
 use loom::thread;
@@ -6,6 +6,7 @@ use real::rc::Rc;
 
 use crate::atomic::model;
 use crate::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use crate::sys::biased::BiasedMutex;
 use crate::sys::lock::{Mutex, Signal};
 
 fn count_with(threads: u32, preemptions: usize) {
@@ -25,6 +26,29 @@ fn count_with(threads: u32, preemptions: usize) {
 fn the_lock_orders_its_holders_and_wakes_every_waiter() {
     count_with(2, 4);
     count_with(3, 1);
+}
+
+/// The first thread is the favourite. The others end that, and with two calls each may succeed it.
+fn count_with_a_favourite(others: u32, calls: u32, preemptions: usize) {
+    model(preemptions, move || {
+        let total = Rc::new(BiasedMutex::new(UnsafeCell::new(0)));
+        let mutex = total.clone();
+        // SAFETY: the lock is held.
+        let add = move || total.lock().with_mut(|total| unsafe { total.replace(*total + 1) });
+        (0..2).for_each(|_| _ = add());
+        assert!(mutex.enter().is_some_and(|_inside| mutex.enter().is_none()));
+        let work = move || (0..calls).map(|_| add()).max();
+        let threads: Vec<_> = (0..others).map(|_| thread::spawn(work.clone())).collect();
+        work();
+        threads.into_iter().for_each(|other| _ = other.join().unwrap());
+        assert_eq!(work(), Some(1 + (others + 2) * calls));
+    });
+}
+
+#[test]
+fn a_biased_lock_orders_its_holders_while_the_favour_moves() {
+    count_with_a_favourite(1, 3, 3);
+    count_with_a_favourite(2, 1, 2);
 }
 
 #[test]

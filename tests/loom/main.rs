@@ -1,5 +1,5 @@
 //! Has loom try every interleaving, and every value that a weak load may see, of the library's own
-//! lock, thread caches and directory.
+//! locks, thread caches and directory.
 //!
 //! Their source files are compiled here as they are. This crate stands in for `std`, with loom's
 //! atomics in place of the real ones, and for the few modules of the library that they name.
@@ -25,7 +25,41 @@ mod sync {
 
 #[path = "../../src/sys"]
 mod sys {
+    pub(crate) mod biased;
     pub(crate) mod lock;
+
+    /// What the real halves promise, and a favour that two calls earn.
+    mod barrier {
+        pub(super) use self::heavy as light;
+
+        pub(super) const BREAK_EVEN: u32 = 2;
+        pub(super) const PAUSE: real::time::Duration = real::time::Duration::ZERO;
+
+        pub(super) fn is_available() -> bool {
+            true
+        }
+
+        pub(super) fn heavy() {
+            crate::atomic::fence(crate::sync::atomic::Ordering::SeqCst);
+        }
+    }
+
+    mod process {
+        pub(super) fn coarse_time() -> real::time::Duration {
+            real::time::Duration::ZERO
+        }
+    }
+
+    mod thread {
+        pub(super) fn pointer() -> usize {
+            loom::thread_local!(static BLOCK: Box<u8> = Box::new(0));
+            BLOCK.with(|block| (&raw const **block).addr())
+        }
+
+        pub(super) fn back_off(_: u64) {
+            loom::thread::yield_now();
+        }
+    }
 
     mod futex {
         pub(super) use crate::atomic::{wait, wake};

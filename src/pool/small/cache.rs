@@ -143,7 +143,7 @@ impl Cache {
 
     /// A block, and how many this cache has given out. `size` is from 1 to `LARGEST`.
     #[inline(always)]
-    pub(crate) fn alloc(self, size: usize) -> Option<(usize, usize)> {
+    pub(crate) fn alloc(self, size: usize) -> Option<(usize, u64)> {
         let (Self { shelves, table }, class) = (self, Class::of(size));
         let shelf = &shelves.current[usize::from(class.0) % SHELVES];
         let (slot, room) = (shelf.first.load(Relaxed), shelf.room.load(Relaxed));
@@ -151,7 +151,7 @@ impl Cache {
         shelf.first.store(next, Relaxed);
         shelf.room.store(room + 1, Relaxed);
         shelves.requested.add(size);
-        Some((table.address(slot), shelves.allocations.add(1)))
+        Some((table.address(slot), shelves.allocations.add(1) as u64))
     }
 
     /// False if no live block of this nursery starts there, or its class has no room.

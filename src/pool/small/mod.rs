@@ -118,7 +118,7 @@ impl Nursery {
     /// `size` is from 1 to `LARGEST`. An out-of-memory error has only the cause.
     pub(crate) fn alloc(&self, cache: Cache, size: usize) -> Result<usize> {
         loop {
-            if let Some(address) = self.alloc_idle(cache, size) {
+            if let Some((address, _)) = self.alloc_idle(cache, size) {
                 return Ok(address);
             }
             let class = Class::of(size);
@@ -126,9 +126,10 @@ impl Nursery {
         }
     }
 
-    /// As `alloc`, but only from what lies idle in the cache, the depot or the pool.
-    pub(crate) fn alloc_idle(&self, cache: Cache, size: usize) -> Option<usize> {
-        let (class, alloc) = (Class::of(size), || cache.alloc(size).map(|block| block.0));
+    /// As `alloc`, but only from what lies idle in the cache, the depot or the pool. With the block
+    /// comes the cache's count of allocations.
+    pub(crate) fn alloc_idle(&self, cache: Cache, size: usize) -> Option<(usize, u64)> {
+        let (class, alloc) = (Class::of(size), || cache.alloc(size));
         alloc()
             .or_else(|| {
                 cache.shelves.rotate(class);

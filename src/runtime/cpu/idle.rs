@@ -115,6 +115,6 @@ fn watch_silent_process() {
 }
 
 /// The thread did not survive the fork. A child that goes on allocating starts its own.
-pub(in crate::runtime) fn after_fork_in_child() {
+pub(super) fn after_fork_in_child() {
     Cpu::in_use().inspect(|cpu| cpu.idle.clock.lock().has_thread = false);
 }

@@ -10,6 +10,7 @@ use super::node::{Node, Shard};
 use super::process::Cpu;
 use crate::pool::Pool;
 use crate::pool::small::{Cache, Nursery};
+use crate::sys::shortcut::Shortcut;
 use crate::sys::thread::ThreadId;
 use crate::sys::{numa, process};
 
@@ -21,7 +22,7 @@ pub(super) struct Local {
     /// Of the home node's nursery.
     pub(super) cache: Cell<Cache>,
     pub(super) home: Cell<Option<Home>>,
-    large_allocations: Cell<u32>,
+    large_allocations: Cell<u64>,
     strikes: Cell<(u32, Duration)>,
     has_ended: Cell<bool>,
 }
@@ -29,18 +30,28 @@ pub(super) struct Local {
 #[derive(Clone, Copy)]
 pub(super) struct Home {
     pub(super) node: &'static Node,
-    shard: &'static Shard,
-    /// The shard's, one load nearer.
-    pub(super) pool: &'static Pool,
+    pub(super) shard: &'static Shard,
     has_other_nodes: bool,
     /// Blocks from this size on have an alignment of their own, which the quick path lacks.
     pub(super) aligned_from: usize,
 }
 
-impl Home {
+/// What the quickest paths need of a [`Local`].
+#[derive(Clone, Copy)]
+pub(super) struct Quick {
+    pub(super) cache: Cache,
+    pub(super) pool: &'static Pool,
+    /// 0 where the thread must first look which node it is on.
+    pub(super) large_below: usize,
+}
+
+pub(super) static QUICK: Shortcut<Quick> = Shortcut::new();
+
+impl Quick {
+    /// `None` when the thread must take a slower path.
     #[inline(always)]
-    pub(super) fn is_current(&self) -> bool {
-        !self.has_other_nodes || numa::current_node() == self.node.id
+    pub(super) fn get() -> Option<Self> {
+        QUICK.get().filter(|quick| quick.cache.is_open())
     }
 }
 
@@ -74,31 +85,39 @@ impl Local {
             let shard = node.first_shard();
             shard.residents.fetch_add(1, Relaxed);
             let (has_other_nodes, aligned_from) = (cpu.has_many_nodes(), cpu.aligned_from());
-            self.home.set(Some(Home {
-                node,
-                shard,
-                pool: shard.pool,
-                has_other_nodes,
-                aligned_from,
-            }));
+            self.home.set(Some(Home { node, shard, has_other_nodes, aligned_from }));
             self.cache.set(node.nursery.as_ref().map_or(Cache::NONE, Nursery::lend));
+            self.publish();
         }
+    }
+
+    pub(super) fn publish(&self) {
+        let Some(home) = self.home.get() else { return QUICK.clear() };
+        let large_below = if home.has_other_nodes { 0 } else { home.aligned_from };
+        QUICK.set(Quick { cache: self.cache.get(), pool: home.shard.pool, large_below });
     }
 
     fn leave(&self) {
         let Some(home) = self.home.take() else { return };
+        self.publish();
         home.shard.residents.fetch_sub(1, Relaxed);
         if let Some(nursery) = &home.node.nursery {
             nursery.take_back(self.cache.replace(Cache::NONE));
         }
     }
 
-    /// Counts a large allocation. Returns the count, and the home if the quick path is open.
+    /// The home, if the quick paths are open and the thread is still on that node.
     #[inline(always)]
-    pub(super) fn count_large(&self) -> (Option<Home>, u32) {
-        let count = self.large_allocations.get().wrapping_add(1);
-        self.large_allocations.set(count);
-        (self.home.get().filter(|_| self.cache.get().is_open()), count)
+    pub(super) fn open_home(&self) -> Option<Home> {
+        let is_current =
+            |home: &Home| !home.has_other_nodes || numa::current_node() == home.node.id;
+        self.home.get().filter(|home| self.cache.get().is_open() && is_current(home))
+    }
+
+    #[inline(always)]
+    pub(super) fn count_large(&self) -> u64 {
+        self.large_allocations.set(self.large_allocations.get() + 1);
+        self.large_allocations.get()
     }
 
     /// The thread's shard on a node.
@@ -111,7 +130,8 @@ impl Local {
         let Some(home) = self.home.get().filter(|home| ptr::eq(home.node, node)) else { return };
         home.shard.residents.fetch_sub(1, Relaxed);
         shard.residents.fetch_add(1, Relaxed);
-        self.home.set(Some(Home { shard, pool: shard.pool, ..home }));
+        self.home.set(Some(Home { shard, ..home }));
+        self.publish();
     }
 
     /// Notes that another thread was in the pool, and moves away if that keeps happening.

@@ -5,8 +5,7 @@ mod local;
 mod node;
 mod process;
 
-pub(super) use idle::after_fork_in_child;
-use local::{LOCAL, Local};
+use local::{LOCAL, Local, Quick};
 use node::Node;
 use process::Cpu;
 pub use process::configure_cpu;
@@ -20,9 +19,9 @@ use crate::pool::{self, Contended, Pool, Pressure, Request, recorder, watch};
 use crate::stats::Stats;
 use crate::sys::memory;
 
-/// A thread's allocations between two looks at the clock, for [`idle`].
-const SMALL_PER_TICK: usize = 1024;
-const LARGE_PER_TICK: u32 = 64;
+/// The allocations between two looks at the clock, for [`idle`].
+const SMALL_PER_TICK: u64 = 1024;
+const LARGE_PER_TICK: u64 = 64;
 
 /// Allocates host memory, aligned to 64 bytes, on the calling thread's NUMA node.
 ///
@@ -53,29 +52,36 @@ fn alloc_plain(size: usize) -> Result<usize> {
     if size.wrapping_sub(1) >= small::LARGEST {
         return alloc_large(size);
     }
-    let cache = LOCAL.with(|local| local.cache.get());
-    match if cache.is_open() { cache.alloc(size) } else { None } {
-        Some((address, count)) if count % SMALL_PER_TICK == 0 => Ok(after_tick(address)),
-        Some((address, _)) => Ok(address),
+    match Quick::get().and_then(|quick| quick.cache.alloc(size)) {
+        Some(block) => Ok(ticking(block, SMALL_PER_TICK)),
         None => alloc_after_miss(size),
     }
 }
 
 #[inline(never)]
 fn alloc_after_miss(size: usize) -> Result<usize> {
-    let (cache, home) = LOCAL.with(|local| (local.cache.get(), local.home.get()));
-    let home = home.filter(|home| cache.is_open() && home.is_current());
-    let idle = home.and_then(|home| home.node.nursery.as_ref()?.alloc_idle(cache, size));
-    idle.map_or_else(|| alloc(None, &Request::new(size)), Ok)
+    let (cache, home) = LOCAL.with(|local| (local.cache.get(), local.open_home()));
+    match home.and_then(|home| home.node.nursery.as_ref()?.alloc_idle(cache, size)) {
+        Some(block) => Ok(ticking(block, SMALL_PER_TICK)),
+        None => alloc(None, &Request::new(size)),
+    }
 }
 
 #[inline(never)]
 fn alloc_large(size: usize) -> Result<usize> {
-    let (home, count) = LOCAL.with(Local::count_large);
-    if let Some(home) = home.filter(|home| size < home.aligned_from && home.is_current()) {
-        match home.pool.alloc_unhindered(size) {
-            Ok(Some(address)) if count % LARGE_PER_TICK == 0 => return Ok(after_tick(address)),
-            Ok(Some(address)) => return Ok(address),
+    let quick = Quick::get().filter(|quick| size < quick.large_below);
+    match quick.and_then(|quick| quick.pool.alloc_as_favourite(size)) {
+        Some(block) => Ok(ticking(block, LARGE_PER_TICK)),
+        None => alloc_large_among_others(size),
+    }
+}
+
+#[inline(never)]
+fn alloc_large_among_others(size: usize) -> Result<usize> {
+    let (home, count) = LOCAL.with(|local| (local.open_home(), local.count_large()));
+    if let Some(home) = home.filter(|home| size < home.aligned_from) {
+        match home.shard.pool.alloc_unhindered(size) {
+            Ok(Some(address)) => return Ok(ticking((address, count), LARGE_PER_TICK)),
             Ok(None) => {}
             Err(Contended) => LOCAL.with(Local::was_hindered),
         }
@@ -83,11 +89,16 @@ fn alloc_large(size: usize) -> Result<usize> {
     alloc(None, &Request::new(size))
 }
 
-#[cold]
-#[inline(never)]
-fn after_tick(address: usize) -> usize {
-    idle::tick();
-    address
+/// Returns a new block's address, after a look at the clock if its count has come round.
+#[inline(always)]
+fn ticking((address, count): (usize, u64), per_tick: u64) -> usize {
+    #[cold]
+    #[inline(never)]
+    fn after_tick(address: usize) -> usize {
+        idle::tick();
+        address
+    }
+    if count % per_tick == 0 { after_tick(address) } else { address }
 }
 
 /// Allocates on a node, or on the calling thread's. The address is 0 for a size of 0.
@@ -112,7 +123,7 @@ pub(crate) fn alloc(on: Option<u32>, request: &Request) -> Result<usize> {
         request.alignment = request.alignment.max(memory::huge_page_size());
     }
     let address = LOCAL.with(|local| {
-        if local.count_large().1 % LARGE_PER_TICK == 0 {
+        if local.count_large() % LARGE_PER_TICK == 0 {
             idle::tick();
         }
         if on.is_none() || local.home.get().is_none() {
@@ -164,8 +175,23 @@ fn fill_new(address: usize, size: usize, word: u32) -> usize {
 /// Frees a small block into the calling thread's cache, if that is all that it takes.
 #[inline(always)]
 pub(super) fn free_quickly(address: usize) -> bool {
+    Quick::get().is_some_and(|quick| quick.cache.free(address))
+}
+
+/// As [`free_quickly`], also for a thread that has no shortcut.
+pub(super) fn free_into_cache(address: usize) -> bool {
     let cache = LOCAL.with(|local| local.cache.get());
     cache.is_open() && cache.free(address)
+}
+
+/// # Safety
+/// This is the only thread of a forked child.
+#[allow(unsafe_code)]
+pub(super) unsafe fn after_fork_in_child() {
+    // SAFETY: the caller's contract. A new thread must not find a cache that was left in mid-call.
+    unsafe { local::QUICK.clear_all() };
+    LOCAL.with(Local::publish);
+    idle::after_fork_in_child();
 }
 
 /// Where a block is that the directory does not list.

@@ -31,6 +31,24 @@ static void a_warm_pool_needs_no_kernel(void) {
     CHECK_LE(page_faults() - faults, 16);
 }
 
+/* A survivor cuts off a gap that is too small for the next block, and that later steps need. */
+static void gaps_go_back_before_growth_but_not_for_ever(void) {
+    void *first = alloc_cpu(60 * MIB), *survivor = filled(MIB, 7);
+    free_cpu(first);
+    free_cpu(alloc_cpu(100 * MIB));
+    CHECK_LE(cpu_stats().peak_reserved, 104 * MIB);
+    CHECK(holds(survivor, MIB, 7));
+
+    long calls = 0;
+    for (int step = 0; step < 4; step++) {
+        calls = kernel.calls;
+        void *both[] = {alloc_cpu(70 * MIB), alloc_cpu(55 * MIB)};
+        for (size_t i = 0; i < COUNT(both); i++) free_cpu(both[i]);
+        free_cpu(alloc_cpu(115 * MIB));
+    }
+    CHECK_EQ(kernel.calls, calls);
+}
+
 static void fresh_zeros_are_not_touched(void) {
     size_t resident = process_bytes("VmRSS");
     char *block = alloc_cpu_zeroed(256, MIB);
@@ -202,6 +220,7 @@ static void first_use_survives_a_failure_at(long call) {
 
 GROUP(pages) {
     ALONE(a_warm_pool_needs_no_kernel());
+    ALONE(gaps_go_back_before_growth_but_not_for_ever());
     ALONE(fresh_zeros_are_not_touched());
     ALONE(a_spike_goes_back_on_request());
     ALONE(persistent_blocks_pin_no_temporaries());

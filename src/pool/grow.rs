@@ -147,6 +147,9 @@ impl Turn {
     ) -> Result<T> {
         let may_shed = may_shed && self.policy.shedding != Shedding::OnRequest;
         let shed = |bytes| if may_shed { self.shed(bytes) } else { Ok(0) };
+        if may_shed {
+            self.shed_gaps(size)?;
+        }
         let excess = self.excess(size);
         if excess > 0 && may_shed {
             let left = excess.saturating_sub(self.shed(excess)?);

@@ -9,6 +9,7 @@ mod alloc;
 mod directory;
 mod exhaustion;
 mod free;
+mod gaps;
 mod grow;
 mod guards;
 mod lanes;

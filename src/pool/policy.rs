@@ -87,6 +87,8 @@ pub(crate) struct Policy {
     pub(crate) region_step: usize,
     /// Whether idle regions go before the pool grows to twice its peak use.
     pub(crate) thrifty: bool,
+    /// Whether large gaps go before the pool grows in place: see `gaps`.
+    pub(crate) sheds_gaps: bool,
     pub(crate) ordering: Ordering,
     /// Whether to ask the driver about each stream, not trusting the caller to say.
     pub(crate) checks_streams: bool,
@@ -111,6 +113,7 @@ impl Policy {
             guarded: false,
             region_step: 2 * MIB,
             thrifty: false,
+            sheds_gaps: false,
             ordering: Ordering::None,
             checks_streams: false,
             patience: Duration::ZERO,

@@ -9,11 +9,12 @@ pub(super) struct Tally {
     pub(super) direct: usize,
     pub(super) stream_waits: u64,
     pub(super) reserved: usize,
-    /// These four are never reset.
+    /// These five are never reset.
     pub(super) allocations: u64,
     frees: u64,
     pub(super) most_reserved: usize,
     pub(super) system_calls: u64,
+    pub(super) gaps_shed: usize,
     allocations_at_reset: u64,
     peak_in_use: usize,
     peak_before_reset: usize,

@@ -63,7 +63,7 @@ impl Node {
             ));
         }
         let host = Host::new(Some(self.id), numa, huge_pages)?.growing_in_place(true);
-        Ok(Pool::new(Arc::new(host), policy, account))
+        Ok(Pool::new(Arc::new(host), Policy { sheds_gaps: true, ..policy }, account))
     }
 
     /// The caller holds `SETUP`.

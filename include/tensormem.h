@@ -776,7 +776,7 @@ typedef struct TmLearningStats {
   /** `planned_bytes`, of the last step alone. */
   uint64_t last_step_planned_bytes;
   /** What the plan needs; 0 while there is none. */
-  uint64_t arena_size;
+  uint64_t arena;
   /** How much less is reserved than at the peak before the first plan. */
   uint64_t saved_bytes;
 } TmLearningStats;
@@ -1451,7 +1451,9 @@ TmStatus GPUProcessState_add_gpu_host_free_visitor(struct TmGPUProcessState *sta
 
 /* ==== Not part of the interface =============================================================== */
 
-/** For tensormem's Python package alone: the names that it accepts may change in any version. */
+/**
+ * For tensormem's Python package alone. Later versions accept the same names, and may add others.
+ */
 const void *tensormem_python_hook(const char *name, void *(*find)(const char *symbol));
 
 #ifdef __cplusplus

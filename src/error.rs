@@ -78,7 +78,7 @@ impl std::error::Error for Error {}
 /// `error!(Kind, "format", ...)` makes an [`Error`].
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
     };
 }
 

@@ -90,7 +90,7 @@ pub struct LearningStats {
     /// `planned_bytes`, of the last step alone.
     pub last_step_planned_bytes: u64,
     /// What the plan needs; 0 while there is none.
-    pub arena_size: u64,
+    pub arena: u64,
     /// How much less is reserved than at the peak before the first plan.
     pub saved_bytes: u64,
 }
@@ -107,7 +107,7 @@ impl LearningStats {
             planned_bytes: self.planned_bytes.saturating_add(other.planned_bytes),
             last_step_bytes: self.last_step_bytes + other.last_step_bytes,
             last_step_planned_bytes: self.last_step_planned_bytes + other.last_step_planned_bytes,
-            arena_size: self.arena_size + other.arena_size,
+            arena: self.arena + other.arena,
             saved_bytes: self.saved_bytes + other.saved_bytes,
         }
     }

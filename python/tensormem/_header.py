@@ -202,7 +202,7 @@ class TmLearningStats(Struct):
     planned_bytes: U64
     last_step_bytes: U64
     last_step_planned_bytes: U64
-    arena_size: U64
+    arena: U64
     saved_bytes: U64
 
 @layout

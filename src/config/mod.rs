@@ -15,7 +15,7 @@ pub use tensorflow::{GpuMode, GpuOptions};
 
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::place::Place;
 
 /// Whether the default allocators keep memory, or pass every call to the system.
@@ -30,9 +30,7 @@ pub(crate) fn trace() -> Result<Option<(PathBuf, Option<Place>)>> {
 }
 
 /// The memory manager's planner. `P` is the planner's type, which belongs to a later layer.
-pub(crate) fn planner<P: std::str::FromStr<Err = crate::Error>>(
-    given: Option<P>,
-) -> Result<Option<P>> {
+pub(crate) fn planner<P: std::str::FromStr<Err = Error>>(given: Option<P>) -> Result<Option<P>> {
     let ours = env::or_else(given, || env::parsed("TENSORMEM_PLANNER"))?;
     env::or_else(ours, || env::parsed("CPU_MEMORY_PLANNER"))
 }

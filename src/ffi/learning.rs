@@ -33,7 +33,7 @@ pub struct TmLearningStats {
     /// `planned_bytes`, of the last step alone.
     pub last_step_planned_bytes: u64,
     /// What the plan needs; 0 while there is none.
-    pub arena_size: u64,
+    pub arena: u64,
     /// How much less is reserved than at the peak before the first plan.
     pub saved_bytes: u64,
 }
@@ -63,7 +63,7 @@ unsafe fn report(learning: Learning, out: *mut TmLearningStats) -> Result<()> {
         planned_bytes: stats.planned_bytes,
         last_step_bytes: stats.last_step_bytes,
         last_step_planned_bytes: stats.last_step_planned_bytes,
-        arena_size: stats.arena_size,
+        arena: stats.arena,
         saved_bytes: stats.saved_bytes,
     });
     Ok(())

@@ -23,7 +23,7 @@ struct Interpreter {
 
 static PYTHON: OnceBox<Interpreter> = OnceBox::new();
 
-/// For tensormem's Python package alone: the names that it accepts may change in any version.
+/// For tensormem's Python package alone. Later versions accept the same names, and may add others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormem_python_hook(
     name: *const c_char,

@@ -103,7 +103,7 @@ impl Heap {
         let Span { start, size, cold_from, .. } = self[id];
         let mut edit = self.edit(lane);
         if start == wanted.start {
-            return edit.take_front(id, wanted.len());
+            return edit.take_front(id, wanted.end - wanted.start);
         }
         if start + size == wanted.end {
             let taken = split_off(edit.spans, id, wanted.start - start);
@@ -111,11 +111,13 @@ impl Heap {
             edit.free.update(edit.spans, id);
             return taken;
         }
-        let gap = edit.take_front(id, wanted.start - start);
+        let gap = edit.split_front(id, wanted.start - start);
+        let taken = edit.split_front(id, wanted.end - wanted.start);
+        edit.free.update(edit.spans, id);
         (edit.spans[gap].status, edit.spans[gap].cold_from) =
             (Status::Free, cold_from.min(wanted.start));
         edit.free.insert(edit.spans, gap);
-        edit.take_front(id, wanted.len())
+        taken
     }
 
     /// Holds just `wanted`, which free spans from `first` on cover. At most two splits.
@@ -138,7 +140,8 @@ impl Heap {
                 edit.free.remove(edit.spans, next);
                 edit.unlink(next);
             } else {
-                edit.drop_front(next, taken);
+                edit.spans[next].drop_front(taken);
+                edit.free.update(edit.spans, next);
             }
         }
     }
@@ -259,27 +262,25 @@ impl Edit<'_> {
     #[inline(always)]
     fn take_front(&mut self, id: SpanId, size: usize) -> SpanId {
         let span = &mut self.spans[id];
-        let Span { start, before, lane, .. } = *span;
         if span.size == size {
             (span.status, span.marks, span.holds, span.tag) = (Status::Held, 0, 0, 0);
             self.free.remove(self.spans, id);
             return id;
         }
-        let front = Span { before, after: id, ..Span::held(start..start + size, lane) };
-        let front = self.spans.occupy(front);
-        self.drop_front(id, size);
-        self.spans[id].before = front;
-        self.spans[before].after = front;
+        let front = self.split_front(id, size);
+        self.free.update(self.spans, id);
         front
     }
 
+    /// As [`Self::take_front`] for a part of the span, whose rest the caller then files again.
     #[inline(always)]
-    fn drop_front(&mut self, id: SpanId, size: usize) {
-        let span = &mut self.spans[id];
-        span.start += size;
-        span.size -= size;
-        span.cold_from = span.cold_from.max(span.start);
-        self.free.update(self.spans, id);
+    fn split_front(&mut self, id: SpanId, size: usize) -> SpanId {
+        let Span { start, before, lane, .. } = self.spans[id];
+        self.spans[id].drop_front(size);
+        let front =
+            self.spans.occupy(Span { before, after: id, ..Span::held(start..start + size, lane) });
+        (self.spans[id].before, self.spans[before].after) = (front, front);
+        front
     }
 
     /// Removes a span whose addresses a neighbour has taken over.

@@ -21,7 +21,7 @@ pub(crate) enum Status {
     Held,
 }
 
-/// A run of addresses. It fills one cache line.
+/// A run of addresses. It fills one cache line, in an order that a few wide stores can set.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(64))]
 pub(crate) struct Span {
@@ -35,12 +35,13 @@ pub(crate) struct Span {
     /// The neighbours in a bin. `next` also chains the live index, and the vacant nodes.
     pub(super) prev: SpanId,
     pub(super) next: SpanId,
-    // These four are the caller's, while the span is not free.
+    // These three are the caller's, while the span is not free.
     pub(crate) requested: usize,
     pub(crate) holds: u32,
     pub(crate) tag: u32,
-    pub(crate) marks: u8,
     pub(super) status: Status,
+    /// The caller's too.
+    pub(crate) marks: u8,
     pub(super) bin: u16,
     pub(super) lane: Lane,
 }
@@ -50,6 +51,12 @@ impl Span {
     pub(super) fn held(range: Range<usize>, lane: Lane) -> Self {
         let (start, size) = (range.start, range.end - range.start);
         Self { start, size, lane, status: Status::Held, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_front(&mut self, size: usize) {
+        (self.start, self.size) = (self.start + size, self.size - size);
+        self.cold_from = self.cold_from.max(self.start);
     }
 
     #[inline(always)]

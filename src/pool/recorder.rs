@@ -1,8 +1,6 @@
-//! Writes a trace of every pool's blocks, with a buffer of fixed size.
+//! Turns what every pool does with its blocks into one trace.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::FileTypeExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,14 +13,12 @@ use crate::sys::lock::Mutex;
 use crate::sys::process::log;
 use crate::sys::thread::ThreadId;
 use crate::system::Nature;
+use crate::trace::file::{TraceFile, with_pid};
 use crate::trace::{Event, Writer};
-
-const BUFFER: usize = 64 << 10;
 
 pub(super) static RECORDER: Mutex<Recorder> = Mutex::new(Recorder::Off);
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
-static HAS_JUST_FAILED: AtomicBool = AtomicBool::new(false);
 
 pub(super) enum Recorder {
     Off,
@@ -36,7 +32,7 @@ pub(super) struct Recording {
     /// What is recorded; `None` for every pool.
     place: Option<Place>,
     /// A forked child opens its own at its first event, so one that only execs leaves none.
-    output: Option<Writer<Output>>,
+    output: Option<Writer<TraceFile>>,
     /// The live blocks that were allocated during the recording, by `key`.
     ids: FxHashMap<(usize, usize), u64>,
     next_id: u64,
@@ -45,55 +41,9 @@ pub(super) struct Recording {
     writes_through: bool,
 }
 
-/// A file that never ends in part of a row.
-struct Output {
-    file: File,
-    rows: Vec<u8>,
-    written: u64,
-}
-
-impl Write for Output {
-    fn write(&mut self, row: &[u8]) -> io::Result<usize> {
-        if self.rows.len() + row.len() > BUFFER {
-            self.flush()?;
-        }
-        self.rows.write(row)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.write_all(&self.rows).inspect_err(|_| _ = self.file.set_len(self.written))?;
-        self.written += self.rows.len() as u64;
-        self.rows.clear();
-        Ok(())
-    }
-}
-
-fn with_pid(path: &Path) -> PathBuf {
-    let extension = path.extension().map(|extension| format!(".{}", extension.display()));
-    path.with_extension(format!("{}{}", std::process::id(), extension.unwrap_or_default()))
-}
-
 /// A child that was forked before the first use must not take its parent's file.
 pub(crate) fn own_path(path: PathBuf) -> PathBuf {
     if IS_CHILD.load(Relaxed) { with_pid(&path) } else { path }
-}
-
-/// Opens `path`, or with `.PID` before its extension if another process is recording to it.
-fn open(path: &Path) -> io::Result<Writer<Output>> {
-    // A reader that goes away would kill the program, and a slow one would stall it.
-    if fs::metadata(path)
-        .is_ok_and(|file| file.file_type().is_fifo() || file.file_type().is_socket())
-    {
-        return Err(io::Error::other("it is a pipe or a socket, not a file"));
-    }
-    let mut file = File::options().create(true).append(true).open(path)?;
-    if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        file = File::create(with_pid(path))?;
-    } else if file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    let mut writer = Writer::new(Output { file, rows: Vec::with_capacity(BUFFER), written: 0 })?;
-    writer.flush().map(|()| writer)
 }
 
 fn failure(path: &Path, cause: &io::Error) -> Error {
@@ -104,25 +54,20 @@ pub(super) fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
-/// True once after a failure, when the thread caches may be opened again.
-pub(crate) fn has_just_failed() -> bool {
-    HAS_JUST_FAILED.load(Relaxed) && HAS_JUST_FAILED.swap(false, Relaxed)
-}
-
 impl Recorder {
     fn set(&mut self, new: Self) -> Self {
         IS_ON.store(matches!(new, Self::On(_)), Relaxed);
         std::mem::replace(self, new)
     }
 
-    /// Runs `work` on the recording, if there is one. A failure ends it.
+    /// Runs `work` on the recording, if there is one. A failure ends it, which each pool and
+    /// thread cache finds out on its careful path.
     fn with(&mut self, work: impl FnOnce(&mut Recording) -> io::Result<()>) {
         let Self::On(recording) = self else { return };
         if let Err(cause) = work(recording) {
             let failure = failure(&recording.path, &cause);
             log(&failure);
             self.set(Self::Failed(failure));
-            HAS_JUST_FAILED.store(true, Relaxed);
         }
     }
 }
@@ -136,7 +81,7 @@ impl Recording {
     fn write(&mut self, event: Event) -> io::Result<()> {
         let output = match &mut self.output {
             Some(output) => output,
-            None => self.output.insert(open(&with_pid(&self.path))?),
+            None => self.output.insert(TraceFile::open(&with_pid(&self.path))?),
         };
         self.step_is_empty = event == Event::Step;
         output.write(event, ThreadId::current().kernel_id())?;
@@ -152,7 +97,7 @@ impl Recording {
 pub(crate) fn start(path: &Path, place: Option<Place>) -> Result<()> {
     let mut recorder = RECORDER.lock();
     ensure!(!is_on(), InvalidState, "a trace is being recorded already");
-    let output = Some(open(path).map_err(|cause| failure(path, &cause))?);
+    let output = Some(TraceFile::open(path).map_err(|cause| failure(path, &cause))?);
     // A child may change its folder before it opens its own file.
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let ids = FxHashMap::default();

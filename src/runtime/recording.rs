@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::{cpu, start};
-use crate::config;
 use crate::error::Result;
 use crate::place::Place;
 use crate::pool::{self, recorder};
@@ -15,7 +14,7 @@ use crate::pool::{self, recorder};
 /// the file's extension. A write that fails ends the recording, and [`stop_recording`] tells why.
 pub fn start_recording(path: impl AsRef<Path>, place: Option<Place>) -> Result<()> {
     start::prepare();
-    begin(path.as_ref(), place)
+    recorder::start(path.as_ref(), place).inspect(|()| refresh())
 }
 
 /// Ends the recording, which the end of the process does too. An error if it had failed.
@@ -24,18 +23,6 @@ pub fn stop_recording() -> Result<()> {
     let stopped = recorder::stop();
     refresh();
     stopped
-}
-
-pub(super) fn start_from_environment() {
-    let started = config::trace().and_then(|trace| {
-        let Some((path, place)) = trace else { return Ok(()) };
-        begin(&recorder::own_path(path), place)
-    });
-    started.unwrap_or_else(recorder::fail);
-}
-
-fn begin(path: &Path, place: Option<Place>) -> Result<()> {
-    recorder::start(path, place).inspect(|()| refresh())
 }
 
 fn refresh() {

@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use super::{fork, leaks, recording};
+use super::{fork, leaks};
+use crate::config;
+use crate::error::Result;
+use crate::pool::recorder;
 use crate::sys::{barrier, process};
 
 /// Fork handlers that are registered after ours run outside our locks, and so may allocate and free.
@@ -21,7 +24,7 @@ static AT_LOAD: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn at_exit() {
-        crate::pool::recorder::at_exit();
+        recorder::at_exit();
         leaks::report_if_asked();
     }
     at_exit
@@ -32,7 +35,13 @@ pub(crate) fn prepare() {
     static PREPARED: process::Once = process::Once::new();
     extern "C" fn once() {
         fork::register();
-        recording::start_from_environment();
+        record_if_asked().unwrap_or_else(recorder::fail);
     }
     PREPARED.call(once);
+}
+
+/// There is no pool yet that would have to be told.
+fn record_if_asked() -> Result<()> {
+    let Some((path, place)) = config::trace()? else { return Ok(()) };
+    recorder::start(&recorder::own_path(path), place)
 }

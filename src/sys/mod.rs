@@ -15,7 +15,7 @@ pub(crate) mod thread;
 
 use std::io;
 
-use crate::error::{Error, error};
+use crate::error::{Error, Result, error};
 
 /// The calling thread's `errno`, as the failure of `call`.
 #[cold]
@@ -30,6 +30,6 @@ fn last_error(call: &str) -> Error {
     }
 }
 
-fn check(call: &str, returned: impl Into<i64>) -> crate::Result<()> {
+fn check(call: &str, returned: impl Into<i64>) -> Result<()> {
     if returned.into() == 0 { Ok(()) } else { Err(last_error(call)) }
 }

@@ -18,8 +18,8 @@ use cell::parse_integer;
 use decode::Decoder;
 use header::Header;
 
-use crate::ByteSize;
 use crate::error::{Error, Result, error};
+use crate::units::ByteSize;
 
 /// A column that a file format knows. Rows are indexed by position in the format's list of these.
 #[derive(Clone, Copy)]

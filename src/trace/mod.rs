@@ -2,6 +2,7 @@
 //!
 //! A [`Writer`] takes events as they happen. `read` loads a whole file as a [`Trace`].
 
+pub(crate) mod file;
 #[cfg(feature = "csv")]
 mod read;
 mod steps;

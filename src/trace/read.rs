@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::io::Read;
 
 use super::{Block, Event, Trace};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::table::{Column, Reader, Row};
 use crate::units::MAX_SIZE;
 
@@ -162,7 +162,7 @@ impl Builder {
         Ok(Event::Free { id })
     }
 
-    fn not_live(&self, row: &Row) -> crate::Error {
+    fn not_live(&self, row: &Row) -> Error {
         let name = row.text(ID);
         let known = self.trace.blocks.iter().any(|block| *block.name == *name);
         row.bad_cell(ID, if known { "was freed already" } else { "was never allocated" })

@@ -149,7 +149,7 @@ fn a_pool_whose_only_chunk_is_in_use_does_without_a_plan() {
 #[test]
 fn a_release_and_a_stop_leave_the_pool_whole() {
     let (mut player, step) = trained(dry(None));
-    assert!(player.pool.release().unwrap() as u64 >= player.stats().arena_size);
+    assert!(player.pool.release().unwrap() as u64 >= player.stats().arena);
     assert_eq!(player.play(&step).share, 1.0);
     player.pool.learning().stop();
     player.play(&step);

@@ -10,7 +10,7 @@ use super::super::turn::Turn;
 use super::Learner;
 use super::record::NEVER;
 use super::shape::{Shape, UNPLANNED};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::heap::{Span, Status};
 use crate::system::Ranges;
 use crate::units::GIB;
@@ -44,7 +44,7 @@ impl Pool {
         learner.others.retain(|other| other.size <= room);
         learner.schedule.stats.plans += 1;
         drop(state);
-        turn.build_arena(true)?;
+        turn.unless_moot(turn.move_into_arena())?;
         // A step that has been seen once is less likely to come next than the one that it replaced.
         if let Ok(learner) = turn.lock().learner()
             && let Some(former) = learner.others.len().checked_sub(1).filter(|_| is_novel)
@@ -56,67 +56,45 @@ impl Pool {
 }
 
 impl Turn {
-    /// Gives the learner an arena for all its shapes. For lack of memory it is left without one.
-    pub(super) fn build_arena(&self, moves_memory: bool) -> Result<()> {
-        let built =
-            self.try_build_arena(moves_memory).inspect_err(|_| self.lock().dissolve_arena());
+    /// The outcome of making an arena. For lack of memory the learner is just left without one.
+    pub(super) fn unless_moot(&self, outcome: Result<()>) -> Result<()> {
+        let Err(cause) = outcome else { return Ok(()) };
+        self.lock().dissolve_arena();
         // Another thread may have stopped the learning meanwhile.
-        let is_moot =
-            |cause: &Error| cause.kind() == ErrorKind::OutOfMemory || !self.pool.is_learning();
-        built.or_else(|cause| if is_moot(&cause) { Ok(()) } else { Err(cause) })
+        let is_moot = cause.kind() == ErrorKind::OutOfMemory || !self.pool.is_learning();
+        if is_moot { Ok(()) } else { Err(cause) }
     }
 
-    fn try_build_arena(&self, moves_memory: bool) -> Result<()> {
-        let mut state = self.lock();
-        let size = state.learner()?.arena_size();
-        if !state.arena_will_do(size) {
-            state.dissolve_arena();
-        }
-        let (old, carried) =
-            state.learner().map(|learner| (learner.arena.clone(), learner.shape.carried_bytes))?;
-        drop(state);
-
-        let ranges = self.source.ranges();
-        if moves_memory {
-            let end = ranges.map_or(old.end, |_| old.start + size);
-            let part = |span: &Span| match Zone::of(span.lane()) {
-                Zone::Arena => span.start().max(end).min(span.end())..span.end(),
-                _ => span.range(),
+    /// Gives the learner addresses for all its shapes, and returns those that they need.
+    pub(super) fn reserve_arena(&self) -> Result<Range<usize>> {
+        let (mut arena, size) = self.lock().review_arena()?;
+        if arena.is_empty() {
+            arena = match self.source.ranges() {
+                Some(ranges) => {
+                    let roomy = (ROOM_TO_GROW * size).max(LEAST_RANGE).min(ranges.grain().range);
+                    self.add_range(ranges, Zone::Arena, roomy, size)?
+                }
+                None => self.add_arena_region(size)?,
             };
-            self.shed_parts(&Zone::POOLED, usize::MAX, &part)?;
-            self.shed_empty_ranges()?;
+            self.lock().learner()?.arena = arena.clone();
         }
-        let arena = match ranges {
-            _ if !old.is_empty() => old,
-            Some(ranges) => self.add_range(
-                ranges,
-                Zone::Arena,
-                (ROOM_TO_GROW * size).max(LEAST_RANGE).min(ranges.grain().range),
-                size,
-            )?,
-            None => self.add_arena_region(size)?,
+        Ok(arena.start..arena.start + size)
+    }
+
+    /// Gives back all idle memory that the plans do not need, and only then backs their arena.
+    fn move_into_arena(&self) -> Result<()> {
+        let (ranges, (old, size)) = (self.source.ranges(), self.lock().review_arena()?);
+        let end = ranges.map_or(old.end, |_| old.start + size);
+        let part = |span: &Span| match Zone::of(span.lane()) {
+            Zone::Arena => span.start().max(end).min(span.end())..span.end(),
+            _ => span.range(),
         };
-        let mut state = self.lock();
-        let spans = state.heap.iter().map(|(_, span)| span);
-        let is_outside = |span: &&Span| Zone::of(span.lane()) != Zone::Arena;
-        let (outside, live) = spans.filter(is_outside).fold((0, 0), |(backed, live), span| {
-            let bytes = |counts: bool| if counts { span.size() } else { 0 };
-            (
-                backed + bytes(Owner::of(span.lane()) != Owner::HOLE),
-                live + bytes(span.status() == Status::Live),
-            )
-        });
-        let learner = state.learner()?;
-        learner.arena = arena.clone();
-        if moves_memory {
-            // Blocks that live on into the next step will have their like in the arena.
-            learner.budget = outside - carried.min(live)
-                + size.next_multiple_of(ranges.map_or(1, |ranges| ranges.grain().stride));
-        }
-        drop(state);
-        ranges
-            .filter(|_| moves_memory)
-            .map_or(Ok(()), |ranges| self.back_arena(ranges, arena.start..arena.start + size))
+        self.shed_parts(&Zone::POOLED, usize::MAX, &part)?;
+        self.shed_empty_ranges()?;
+        let arena = self.reserve_arena()?;
+        let stride = ranges.map_or(1, |ranges| ranges.grain().stride);
+        self.lock().set_budget(arena.len().next_multiple_of(stride))?;
+        ranges.map_or(Ok(()), |ranges| self.back_arena(ranges, arena))
     }
 
     fn add_arena_region(&self, size: usize) -> Result<Range<usize>> {
@@ -169,7 +147,32 @@ impl State {
             .iter()
             .map(|(_, span)| span)
             .filter(|span| span.status() == Status::Free && span.is_whole_region());
-        self.account.reserved().saturating_sub(idle.map(Span::size).sum())
+        self.tally.reserved.saturating_sub(idle.map(Span::size).sum())
+    }
+
+    /// Dissolves an arena that will not do. Returns what is left, and the size that is needed.
+    fn review_arena(&mut self) -> Result<(Range<usize>, usize)> {
+        let size = self.learner()?.arena_size();
+        if !self.arena_will_do(size) {
+            self.dissolve_arena();
+        }
+        Ok((self.learner()?.arena.clone(), size))
+    }
+
+    fn set_budget(&mut self, arena: usize) -> Result<()> {
+        let outside = |counts: fn(&Span) -> bool| -> usize {
+            let spans = self.heap.iter().map(|(_, span)| span);
+            spans
+                .filter(|span| Zone::of(span.lane()) != Zone::Arena && counts(span))
+                .map(Span::size)
+                .sum()
+        };
+        let backed = outside(|span| Owner::of(span.lane()) != Owner::HOLE);
+        let live = outside(|span| span.status() == Status::Live);
+        let learner = self.learner()?;
+        // Blocks that live on into the next step will have their like in the arena.
+        learner.budget = backed - learner.shape.carried_bytes.min(live) + arena;
+        Ok(())
     }
 
     /// Whether the arena is whole, is large enough, and has no blocks but those that the plan expects.

@@ -55,7 +55,7 @@ impl Pool {
             let (arena, saved) =
                 if learner.is_planned() { (learner.arena_size(), saved) } else { (0, 0) };
             LearningStats {
-                arena_size: arena as u64,
+                arena: arena as u64,
                 saved_bytes: saved as u64,
                 ..learner.schedule.stats
             }

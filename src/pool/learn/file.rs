@@ -67,7 +67,7 @@ impl Pool {
         (learner.shape, learner.others, learner.budget) = (Shape::default(), Vec::new(), budget);
         shapes.into_iter().for_each(|shape| learner.add(shape));
         drop(state);
-        turn.build_arena(false)
+        turn.unless_moot(turn.reserve_arena().map(drop))
     }
 }
 

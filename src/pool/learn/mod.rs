@@ -24,7 +24,7 @@ use super::state::State;
 use crate::heap::{SpanId, Status};
 pub(super) use follow::Spot;
 use record::{Entry, MAX_ALLOCATIONS, NEVER, Record, hash_of_free};
-use shape::{Fit, Shape, UNPLANNED};
+use shape::{Shape, UNPLANNED};
 use step::Schedule;
 
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl State {
         let (learner, heap) = (self.learner.as_deref_mut()?, &mut self.heap);
         let position = learner.record.entries.len();
         let slot = *learner.shape.slots.get(position)?;
-        let fits = learner.shape.fit(&slot, size) >= Fit::Usual;
+        let fits = learner.shape.expects(&slot, size);
         if slot.hash != learner.record.hash || !fits || slot.offset == UNPLANNED {
             return None;
         }

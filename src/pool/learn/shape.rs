@@ -63,7 +63,12 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    /// Whether the fit is at least `Usual`.
     #[inline(always)]
+    pub(super) fn expects(&self, slot: &Slot, size: usize) -> bool {
+        if self.varies { size <= slot.size } else { size == slot.size }
+    }
+
     pub(super) fn fit(&self, slot: &Slot, size: usize) -> Fit {
         match size.cmp(&slot.size) {
             Ordering::Equal => Fit::Exact,

@@ -5,7 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::node::Node;
 use super::process::Cpu;
 use crate::pool::Pool;
 use crate::sys::lock::{ForkLock, Mutex, Signal};
@@ -92,7 +91,7 @@ pub(super) fn tick() {
             .inspect_err(|cause| log(format_args!("idle memory stays: {cause}")))
             .unwrap_or(0)
     };
-    let released: usize = cpu.nodes().flat_map(Node::pools).map(release).sum();
+    let released: usize = super::pools().map(release).sum();
     if released > 0 {
         cpu.idle.clock.lock().last_release = Some((released, cpu.account.reserved()));
     }

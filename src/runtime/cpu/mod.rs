@@ -13,9 +13,8 @@ pub(super) use process::{fork_locks, refresh};
 
 use super::Block;
 use crate::error::{ErrorKind, Result};
-use crate::place::Place;
 use crate::pool::small::{self, Nursery};
-use crate::pool::{self, Contended, Pool, Pressure, Request, recorder, watch};
+use crate::pool::{self, Contended, Pool, Pressure, Request, watch};
 use crate::stats::Stats;
 use crate::sys::memory;
 
@@ -105,10 +104,8 @@ fn ticking((address, count): (usize, u64), per_tick: u64) -> usize {
 #[inline(never)]
 pub(crate) fn alloc(on: Option<u32>, request: &Request) -> Result<usize> {
     request.validate()?;
-    if recorder::has_just_failed() {
-        refresh();
-    }
     let cpu = Cpu::get()?;
+    cpu.refresh_if_stale();
     let node = cpu.node(on)?;
     if request.size == 0 {
         return Ok(0);
@@ -132,7 +129,7 @@ pub(crate) fn alloc(on: Option<u32>, request: &Request) -> Result<usize> {
         local.attend();
         pool::persist(&request, cpu, || match try_alloc(local, node, &request) {
             Err(cause) if cause.kind() == ErrorKind::OutOfMemory => {
-                release(Place::Cpu(None))?;
+                release()?;
                 try_alloc(local, node, &request)
             }
             outcome => outcome,
@@ -210,8 +207,7 @@ pub(super) fn find_unlisted(address: usize) -> Option<Unlisted> {
 
 /// Whether a pool is one of `alloc_cpu`'s, not a user's own.
 pub(super) fn has_pool(pool: &Pool) -> bool {
-    let nodes = Cpu::in_use().into_iter().flat_map(Cpu::nodes);
-    nodes.flat_map(Node::pools).any(|own| std::ptr::eq(own, pool))
+    pools().any(|own| std::ptr::eq(own, pool))
 }
 
 pub(super) fn free_small(nursery: &'static Nursery, address: usize) -> Result<()> {
@@ -233,10 +229,13 @@ pub(super) fn recall_small_blocks() {
     LOCAL.with(Local::attend);
 }
 
-fn release(place: Place) -> Result<usize> {
+fn release() -> Result<usize> {
     recall_small_blocks();
-    let nodes = Cpu::get()?.nodes().filter(|node| place.covers(Place::Cpu(Some(node.id))));
-    nodes.flat_map(Node::pools).map(Pool::release).sum()
+    pools().map(Pool::release).sum()
+}
+
+fn pools() -> impl Iterator<Item = &'static Pool> {
+    Cpu::in_use().into_iter().flat_map(Cpu::nodes).flat_map(Node::pools)
 }
 
 /// The pool that the threads of the calling thread's node share until they hinder each other.

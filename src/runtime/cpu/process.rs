@@ -1,6 +1,6 @@
 //! What all threads share: the settings, the nodes and their account.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::idle::Idle;
@@ -29,6 +29,8 @@ pub(super) struct Cpu {
     /// The word that new blocks are filled with.
     pub(super) fill: Fill,
     pub(super) idle: Idle,
+    /// Whether anyone listened at the last refresh.
+    is_watched: AtomicBool,
     pub(super) exit_hook: Option<ExitHook>,
 }
 
@@ -112,8 +114,8 @@ impl Cpu {
             let nodes = if layout.numa == Numa::Off { 1 } else { numa::nodes().len() };
             let nodes = (0..nodes).map(|_| OnceLock::new()).collect();
             let (account, exit_hook) = (Arc::default(), ExitHook::new(local::at_thread_exit).ok());
-            let (fill, idle) = Default::default();
-            let cpu = Self { layout, nodes, account, fill, idle, exit_hook };
+            let (fill, idle, is_watched) = Default::default();
+            let cpu = Self { layout, nodes, account, fill, idle, is_watched, exit_hook };
             cpu.apply(&settings);
             cpu
         }))
@@ -129,8 +131,17 @@ impl Cpu {
     fn refresh(&self) {
         // Strict placement must look at the thread's node in every call.
         let is_strict = self.layout.numa == Numa::Strict && self.has_many_nodes();
-        let careful = is_strict || self.fill.word().is_some() || watch::any();
+        let is_watched = watch::any();
+        self.is_watched.store(is_watched, Relaxed);
+        let careful = is_strict || self.fill.word().is_some() || is_watched;
         self.nurseries().for_each(|nursery| nursery.set_careful(careful));
+    }
+
+    /// A recording that fails cannot tell us, since it is under a pool's lock.
+    pub(super) fn refresh_if_stale(&self) {
+        if self.is_watched.load(Relaxed) && !watch::any() {
+            refresh();
+        }
     }
 
     /// The size from which blocks start on a huge page.

@@ -163,7 +163,10 @@ impl State {
         grain: Option<Grain>,
     ) -> Vec<SpanId> {
         let (mut held, mut lacking) = (Vec::new(), bytes);
-        for id in self.idle_spans(zones, 0) {
+        // Slivers between long-lived blocks can be many, and only whole granules of a range go back.
+        let has_only_ranges = self.regions.values().all(|region| region.is_range);
+        let least = grain.filter(|_| has_only_ranges).map_or(0, |grain| grain.granule);
+        for id in self.idle_spans(zones, least) {
             // Taking from the top leaves the rest of the span in one piece, just before the cut.
             let (mut id, mut rest) = (Some(id), part(&self.heap[id]));
             while let Some(from) = id.filter(|_| lacking > 0 && self.heap.prepare(2).is_ok()) {

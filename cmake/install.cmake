@@ -15,8 +15,12 @@ list(JOIN system_libraries " -l" system_library_flags)
 configure_file(cmake/tensormem.pc.in tensormem.pc @ONLY)
 
 install(DIRECTORY "${include_dir}/" "${adapter_dir}/" TYPE INCLUDE)
-install(PROGRAMS "${library_dir}/${soname}" TYPE LIB)
-install(FILES "${library_dir}/libtensormem.so" "${library_dir}/libtensormem.a" TYPE LIB)
+if(CMAKE_VERSION VERSION_GREATER_EQUAL 4.5)
+  set(after_the_build BUILD_DEPENDS tensormem_build)
+endif()
+install(PROGRAMS "${library_dir}/${soname}" TYPE LIB ${after_the_build})
+install(FILES "${library_dir}/libtensormem.so" "${library_dir}/libtensormem.a" TYPE LIB
+        ${after_the_build})
 install(FILES cmake/tensormem-targets.cmake
               "${PROJECT_BINARY_DIR}/tensormem-config.cmake"
               "${PROJECT_BINARY_DIR}/tensormem-config-version.cmake"

@@ -117,7 +117,10 @@ fn the_documented_commands_succeed() {
     let folder = tempfile::tempdir().unwrap();
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
     std::os::unix::fs::symlink(examples, folder.path().join("examples")).unwrap();
-    for line in snippet(include_str!("../docs/command-line.md"), "sh commands").lines() {
+    let first = snippet(include_str!("../README.md"), "sh start").lines().next().unwrap();
+    let first = first.replace("cargo run --release --", "tensormem");
+    let manual = snippet(include_str!("../docs/command-line.md"), "sh commands");
+    for line in manual.lines().chain([first.as_str()]) {
         let arguments = line.strip_prefix("tensormem").unwrap().split('#').next().unwrap();
         let (status, _, message) = run_with(arguments, "", |c| c.current_dir(&folder));
         assert_eq!(status, 0, "{line}: {message}");

@@ -5,7 +5,7 @@ get_target_property(include_dir tensormem::tensormem INTERFACE_INCLUDE_DIRECTORI
 get_filename_component(library_dir "${shared}" DIRECTORY)
 
 foreach(check header exports shared_object beside_rust find_package wrong_version pkg_config
-              pkg_config_static install add_subdirectory fetch_content)
+              pkg_config_static install readme add_subdirectory fetch_content)
   add_test(NAME package_${check} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/check.sh" ${check})
   set_property(TEST package_${check} PROPERTY ENVIRONMENT
     "TENSORMEM_SOURCE=${source_dir}" "TENSORMEM_CARGO_TARGET_DIR=${TENSORMEM_CARGO_TARGET_DIR}"
@@ -13,5 +13,5 @@ foreach(check header exports shared_object beside_rust find_package wrong_versio
     "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}" "CMAKE=${CMAKE_COMMAND}")
   set_property(TEST package_${check} PROPERTY SKIP_RETURN_CODE 77)
 endforeach()
-set_tests_properties(package_install package_add_subdirectory package_fetch_content
+set_tests_properties(package_install package_readme package_add_subdirectory package_fetch_content
                      PROPERTIES RESOURCE_LOCK cargo)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs one check of the package in a scratch directory; CMakeLists.txt sets the variables.
-# The ways of linking are the snippets of docs/linking.md, so that the page cannot go stale.
+# The ways of linking are the snippets of the manual, so that it cannot go stale.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d)
@@ -13,9 +13,11 @@ fail() {
     exit 1
 }
 
+# snippet NAME [PAGE]
 snippet() {
-    sed -n "/^\`\`\`[a-z]* $1\$/,/^\`\`\`\$/{//!p}" "$TENSORMEM_SOURCE/docs/linking.md" | grep . ||
-        fail "docs/linking.md has no snippet $1"
+    local page=${2:-docs/linking.md}
+    sed -n "/^\`\`\`[a-z]* $1\$/,/^\`\`\`\$/{//!p}" "$TENSORMEM_SOURCE/$page" | grep . ||
+        fail "$page has no snippet $1"
 }
 
 run_app() {
@@ -113,6 +115,12 @@ check_install() {
     ! grep -rlF -e "$scratch" -e "$(realpath "$TENSORMEM_SOURCE")/" -I "$PREFIX" ||
         fail "an installed file names an absolute path"
     snippet find_package | sed s/::tensormem/::static/ | cmake_project
+}
+
+check_readme() {
+    PREFIX=$scratch/.local
+    eval "$(snippet install README.md | sed 's|-S \.|-S "$TENSORMEM_SOURCE"|; s|~|"$scratch"|')"
+    snippet find_package README.md | cmake_project
 }
 
 check_add_subdirectory() {

@@ -95,6 +95,15 @@ def test_the_command_writes_a_trace_and_spares_its_input(tmp_path):
     assert (tmp_path / "trace.csv").read_text() == TRACE
 
 
+def test_the_manuals_command_converts(tmp_path, root, monkeypatch):
+    page = (root / "docs/python.md").read_text()
+    command = next(line for line in page.splitlines() if line.startswith("python -m tensormem.s"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "snapshot.pickle").write_bytes(pickle.dumps(snapshot()))
+    assert convert(*command.split()[3:]).returncode == 0
+    assert (tmp_path / "trace.csv").read_text() == TRACE
+
+
 def test_every_cut_is_a_clear_error(tmp_path):
     whole = pickle.dumps(snapshot())
     for length in range(0, len(whole), 7):

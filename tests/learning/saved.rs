@@ -43,7 +43,7 @@ fn the_first_step_is_planned_already() {
 #[test]
 fn a_file_of_version_1_loads() {
     let mut player = Player::new(dry(None));
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/learning/version-1.plan");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/0.1/learned.plan");
     player.pool.learning().load_plan(path).unwrap();
     assert_eq!([player.play(&tiny()).share, player.play(&tiny()).share], [1.0; 2]);
 }

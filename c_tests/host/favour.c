@@ -66,6 +66,31 @@ static void the_favour_ends_and_returns(void (*visitor)(void)) {
     CHECK(kernel.has_barriers ? barriers >= VISITS / 2 : barriers == 0);
 }
 
+/* As with malloc, a request to cancel waits until the call is over. */
+static void *visit_though_cancelled(void *has_returned) {
+    pthread_cancel(pthread_self());
+    visit();
+    *(bool *)has_returned = true;
+    pthread_testcancel();
+    return NULL;
+}
+
+static void visit_on_a_cancelled_thread(void) {
+    bool has_returned = false;
+    CHECK(join(spawn(visit_though_cancelled, &has_returned)) == PTHREAD_CANCELED && has_returned);
+}
+
+/* Resizing is an allocation in the statistics, but must not take the turns to look at the clock. */
+static void a_favourite_gives_idle_memory_back(int head_start) {
+    free_cpu(alloc_cpu(64 * MIB));
+    for (int i = 0; i < head_start; i++) free_cpu(alloc_cpu(20000));
+    for (int i = 1; i <= 4 * LONG_STREAK; i++) {
+        kernel.skipped_seconds += i % LONG_STREAK == 0 ? 100 : 0;
+        free_cpu(realloc_cpu(alloc_cpu(20000), 30000));
+    }
+    CHECK_LE(cpu_stats().reserved, MIB);
+}
+
 static void a_filter_may_refuse_barriers_later(void) {
     kernel.barrier_errno = EPERM;
     CHECK_EQ(interrupt_a_resident(visit), kernel.has_barriers);
@@ -75,5 +100,8 @@ GROUP(favour) {
     CHECK(!getenv("TENSORMEM_MEMBARRIER") || !kernel.has_barriers);
     ALONE(the_favour_ends_and_returns(visit));
     ALONE(the_favour_ends_and_returns(visit_in_a_child));
+    ALONE(the_favour_ends_and_returns(visit_on_a_cancelled_thread));
+    ALONE(a_favourite_gives_idle_memory_back(0));
+    ALONE(a_favourite_gives_idle_memory_back(1));
     ALONE(a_filter_may_refuse_barriers_later());
 }

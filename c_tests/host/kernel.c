@@ -48,6 +48,8 @@ int mprotect(void *start, size_t size, int protection) {
 }
 
 int madvise(void *start, size_t size, int advice) {
+    bool discards = advice != MADV_HUGEPAGE && advice != MADV_NOHUGEPAGE;
+    if (discards && kernel.discard_errno) return errno = kernel.discard_errno, -1;
     return refuses(start, size) ? -1 : REAL(madvise)(start, size, advice);
 }
 

@@ -10,8 +10,8 @@ extern struct Kernel {
     size_t page_size;
     /* If not 0: what mbind and get_mempolicy fail with. They never reach the real kernel. */
     int numa_errno;
-    /* If not 0: what membarrier fails with. */
-    int barrier_errno;
+    /* If not 0: what membarrier fails with, and madvise when it is to drop pages. */
+    int barrier_errno, discard_errno;
     /* What get_mempolicy and sched_getcpu report. */
     int policy, cpu;
     /* If not 0: the memory call of this number fails. */

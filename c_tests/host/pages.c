@@ -49,6 +49,15 @@ static void gaps_go_back_before_growth_but_not_for_ever(void) {
     CHECK_EQ(kernel.calls, calls);
 }
 
+static void a_gap_that_cannot_go_back_fails_nothing(void) {
+    void *first = alloc_cpu(60 * MIB);
+    CHECK(first && alloc_cpu(MIB));
+    free_cpu(first);
+    kernel.discard_errno = EINVAL;
+    CHECK(alloc_cpu(100 * MIB));
+    CHECK_GE(cpu_stats().reserved, 161 * MIB);
+}
+
 static void fresh_zeros_are_not_touched(void) {
     size_t resident = process_bytes("VmRSS");
     char *block = alloc_cpu_zeroed(256, MIB);
@@ -221,6 +230,7 @@ static void first_use_survives_a_failure_at(long call) {
 GROUP(pages) {
     ALONE(a_warm_pool_needs_no_kernel());
     ALONE(gaps_go_back_before_growth_but_not_for_ever());
+    ALONE(a_gap_that_cannot_go_back_fails_nothing());
     ALONE(fresh_zeros_are_not_touched());
     ALONE(a_spike_goes_back_on_request());
     ALONE(persistent_blocks_pin_no_temporaries());

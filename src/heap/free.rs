@@ -9,10 +9,10 @@ use super::bins::Bins;
 use super::nodes::{Nodes, SpanId};
 use super::span::Span;
 
-const RECENT: usize = 8;
+const RECENT: usize = 16;
 const SLOT_BITS: u32 = RECENT.ilog2();
-/// A key has room for sizes below 2 TiB, and for enough of the address to break nearly all ties.
-const SIZE_SHIFT: u32 = 23;
+/// A key has room for sizes below 1 TiB, and for enough of the address to break nearly all ties.
+const SIZE_SHIFT: u32 = 24;
 const LARGEST_KEYED: usize = (1 << (64 - SIZE_SHIFT)) - 1;
 
 /// In `Span::bin`, with the slot below it: the span is in the table.
@@ -32,7 +32,7 @@ pub(super) struct FreeSpans {
     keys: [u64; RECENT],
     ids: [SpanId; RECENT],
     /// A bit for each slot that is not empty.
-    taken: u8,
+    taken: u16,
     next_to_go: u8,
     bins: Option<Box<Bins>>,
 }
@@ -91,7 +91,7 @@ impl FreeSpans {
     }
 
     /// Nearly the smallest span of at least `size`. It may overlook one that is barely large
-    /// enough, and one for 2 TiB or more.
+    /// enough, and one for 1 TiB or more.
     #[inline(always)]
     pub(super) fn good_fit(&self, spans: &Nodes, size: usize) -> Option<SpanId> {
         let recent = self.tightest_recent(size);
@@ -113,10 +113,9 @@ impl FreeSpans {
             let [a, b, c, d] = [0, 1, 2, 3].map(|slot| self.keys[from + slot].wrapping_sub(least));
             a.min(b).min(c.min(d))
         };
-        let mut tightest = tightest_of(0);
-        if self.taken >> 4 != 0 {
-            tightest = tightest.min(tightest_of(4));
-        }
+        // Slots fill from the first, and most lanes need only a few.
+        let later = (4..RECENT).step_by(4).take_while(|&from| self.taken >> from != 0);
+        let tightest = later.map(tightest_of).fold(tightest_of(0), u64::min);
         tightest.checked_add(least).map_or(SpanId::NONE, |key| self.ids[key as usize % RECENT])
     }
 

@@ -1,7 +1,8 @@
 //! Where the spans are kept. Following a link is not checked: that took a tenth of each call.
 //!
 //! Only [`Nodes::grow`] and [`Nodes::ids`] make ids, and nodes are never dropped. So a link of a
-//! heap names one of its nodes, as long as the heap [checks](Nodes::check) what callers pass in.
+//! heap names one of its nodes, as long as the heap [checks](Nodes::check) what callers pass in,
+//! and nobody overwrites a span with one of another heap.
 
 #![allow(unsafe_code)]
 

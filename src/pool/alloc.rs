@@ -167,7 +167,7 @@ impl State {
         let size = size.filter(|&size| size < usize::MAX / 4);
         let claim = match policy.ordering {
             Ordering::None => None,
-            _ => Some(self.claim(request.stream.unwrap_or(Stream::LEGACY))?),
+            _ => Some(self.claim(request.stream())?),
         };
         let mut want = Want {
             requested: request.size,

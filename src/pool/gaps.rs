@@ -9,8 +9,8 @@ use std::ops::Range;
 use super::lanes::{Owner, Zone};
 use super::state::State;
 use super::turn::Turn;
-use crate::error::Result;
 use crate::heap::Span;
+use crate::sys::process::log;
 use crate::units::MIB;
 
 /// Gaps stay while they are less than this, or than so many parts of the pool.
@@ -20,18 +20,17 @@ const LEAST_PARTS: usize = 50;
 const BUDGET_PARTS: usize = 2;
 
 impl Turn {
-    pub(super) fn shed_gaps(&self, growth: usize) -> Result<()> {
-        let Some(ranges) = self.source.ranges().filter(|_| self.policy.sheds_gaps) else {
-            return Ok(());
-        };
+    pub(super) fn shed_gaps(&self, growth: usize) {
+        let Some(ranges) = self.source.ranges().filter(|_| self.policy.sheds_gaps) else { return };
         let stride = ranges.grain().stride;
         let bytes = self.lock().gaps_to_shed(growth, stride);
         if bytes > 0 {
-            let shed =
-                self.shed_parts(&[Zone::Main], bytes, &|span| whole_strides(span, stride))?;
-            self.lock().tally.gaps_shed += shed;
+            let shed = self.shed_parts(&[Zone::Main], bytes, &|span| whole_strides(span, stride));
+            // The growth does not depend on it, and a refusal uses up the budget all the same.
+            let refused = |cause: &_| log(format_args!("idle memory stays: {cause}"));
+            let spent = shed.inspect_err(refused).unwrap_or(bytes);
+            self.lock().tally.gaps_shed += spent;
         }
-        Ok(())
     }
 }
 

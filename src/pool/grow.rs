@@ -148,7 +148,7 @@ impl Turn {
         let may_shed = may_shed && self.policy.shedding != Shedding::OnRequest;
         let shed = |bytes| if may_shed { self.shed(bytes) } else { Ok(0) };
         if may_shed {
-            self.shed_gaps(size)?;
+            self.shed_gaps(size);
         }
         let excess = self.excess(size);
         if excess > 0 && may_shed {

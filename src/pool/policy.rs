@@ -213,6 +213,11 @@ impl Request {
         Self { freed_before: count, ..self }
     }
 
+    #[inline(always)]
+    pub(crate) fn stream(&self) -> Stream {
+        self.stream.unwrap_or(Stream::LEGACY)
+    }
+
     /// Whether there is nothing to it but a size and a stream.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {

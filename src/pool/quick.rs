@@ -30,12 +30,20 @@ impl Pool {
         Ok(self.state.try_lock().ok_or(Contended)?.alloc_quickly(size))
     }
 
-    /// As [`Self::alloc_quickly`], if this thread is the lock's favourite. With the block comes the
-    /// pool's count of allocations.
+    /// As [`Self::alloc_quickly`], if this thread is the lock's favourite. With the block comes a
+    /// count of these calls.
     #[inline(always)]
     pub(crate) fn alloc_as_favourite(&self, size: usize) -> Option<(usize, u64)> {
         let mut state = self.state.enter()?;
-        Some((state.alloc_quickly(size)?, state.tally.allocations))
+        let address = state.alloc_quickly(size)?;
+        state.favoured_calls += 1;
+        Some((address, state.favoured_calls))
+    }
+
+    /// As [`Self::alloc_quickly_on`], if this thread is the lock's favourite.
+    #[inline(always)]
+    pub(crate) fn alloc_as_favourite_on(&self, size: usize, stream: Stream) -> Option<usize> {
+        self.state.enter()?.alloc_quickly_on(size, stream)
     }
 
     #[inline(never)]

@@ -39,6 +39,7 @@ pub(super) struct Region {
 pub(super) struct State {
     /// Requests of 1 to so many bytes need nothing but the heap. 0 closes the quick paths.
     pub(super) quick_up_to: usize,
+    pub(super) favoured_calls: u64,
     pub(super) policy: Policy,
     pub(super) heap: Heap,
     pub(super) tally: Tally,
@@ -68,6 +69,7 @@ impl State {
     pub(super) fn vacant() -> Self {
         Self {
             quick_up_to: 0,
+            favoured_calls: 0,
             policy: Policy::on_demand(1),
             heap: Heap::default(),
             tally: Tally::default(),

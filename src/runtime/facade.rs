@@ -151,7 +151,7 @@ pub fn alloc(place: Place, request: impl Into<Request>) -> Result<Block> {
 pub(crate) fn alloc_address(place: Place, request: &Request) -> Result<usize> {
     if let Place::Cuda(Some(_)) = place
         && let Some(pool) = pool_in_use(place)
-        && let Some(address) = pool.alloc_quickly(request)
+        && let Some(address) = pool.alloc_as_favourite(request)
     {
         return Ok(address);
     }

@@ -162,18 +162,22 @@ impl Pool {
 
     #[inline(always)]
     pub(crate) fn alloc_address(&self, request: &Request) -> Result<usize> {
-        self.alloc_quickly(request).map_or_else(|| self.engine().alloc(request), Ok)
-    }
-
-    #[inline(always)]
-    pub(super) fn alloc_quickly(&self, request: &Request) -> Option<usize> {
-        match self.0.policy.ordering {
+        let quick = match self.0.policy.ordering {
             _ if !request.is_plain() => None,
             Ordering::None => self.engine().alloc_quickly(request.size),
-            Ordering::ByStream => self
-                .engine()
-                .alloc_quickly_on(request.size, request.stream.unwrap_or(Stream::LEGACY)),
+            Ordering::ByStream => self.engine().alloc_quickly_on(request.size, request.stream()),
             Ordering::UntilDone => None,
+        };
+        quick.map_or_else(|| self.engine().alloc(request), Ok)
+    }
+
+    /// The shortest way through [`Self::alloc_address`] on a device.
+    #[inline(always)]
+    pub(super) fn alloc_as_favourite(&self, request: &Request) -> Option<usize> {
+        if request.is_plain() && self.0.policy.ordering == Ordering::ByStream {
+            self.engine().alloc_as_favourite_on(request.size, request.stream())
+        } else {
+            None
         }
     }
 

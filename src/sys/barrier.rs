@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, compiler_fence, fence};
 use std::time::Duration;
 
 use super::process::log;
-use super::{check, sanitizer};
+use super::{check, futex, sanitizer};
 use crate::config;
 use crate::error::Result;
 
@@ -44,7 +44,7 @@ pub(super) fn heavy() {
     if let Err(cause) = membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
         log(format_args!("going on with ordinary locks: {cause}"));
         IS_AVAILABLE.store(false, Relaxed);
-        std::thread::sleep(SETTLING);
+        futex::sleep(SETTLING);
     }
     fence(SeqCst);
 }

@@ -100,11 +100,12 @@ impl<T> BiasedMutex<T> {
     }
 
     #[inline(always)]
-    fn keep(&self, mut history: MutexGuard<'_, History>) {
+    fn keep(&self, history: MutexGuard<'_, History>) {
+        // First, so that not even a panic lets others in while the favourite is.
+        let history = MutexGuard::leak(history);
         if self.favourite.load(Relaxed) != NOBODY {
-            self.end_favour(&mut history);
+            self.end_favour(history);
         }
-        std::mem::forget(history);
     }
 
     #[cold]

@@ -21,6 +21,12 @@ pub(super) fn wait(word: &AtomicU32, expected: u32, deadline: Option<Instant>) -
     true
 }
 
+/// Unlike the C library's sleep, it is no cancellation point, and it cannot fail.
+pub(super) fn sleep(time: Duration) {
+    let (word, deadline) = (AtomicU32::new(0), Instant::now() + time);
+    while wait(&word, 0, Some(deadline)) {}
+}
+
 #[cold]
 pub(super) fn wake(word: &AtomicU32, waiters: i32) {
     let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;

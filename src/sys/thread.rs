@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::check;
+use super::{check, futex};
 use crate::error::{Result, ensure, error};
 
 /// A thread. Unlike the kernel's numbers and pthread's handles, none is ever used again.
@@ -70,7 +70,7 @@ pub(crate) fn pointer() -> usize {
 pub(super) fn back_off(round: u64) {
     match round {
         ..100 => std::hint::spin_loop(),
-        _ => std::thread::sleep(Duration::from_micros(round.min(1000))),
+        _ => futex::sleep(Duration::from_micros(round.min(1000))),
     }
 }
 

@@ -67,7 +67,11 @@ impl Turn {
 
     /// Gives the learner addresses for all its shapes, and returns those that they need.
     pub(super) fn reserve_arena(&self) -> Result<Range<usize>> {
-        let (mut arena, size) = self.lock().review_arena()?;
+        let (old, size) = self.lock().review_arena()?;
+        self.reserve_unless_kept(old, size)
+    }
+
+    fn reserve_unless_kept(&self, mut arena: Range<usize>, size: usize) -> Result<Range<usize>> {
         if arena.is_empty() {
             arena = match self.source.ranges() {
                 Some(ranges) => {
@@ -91,7 +95,7 @@ impl Turn {
         };
         self.shed_parts(&Zone::POOLED, usize::MAX, &part)?;
         self.shed_empty_ranges()?;
-        let arena = self.reserve_arena()?;
+        let arena = self.reserve_unless_kept(old, size)?;
         let stride = ranges.map_or(1, |ranges| ranges.grain().stride);
         self.lock().set_budget(arena.len().next_multiple_of(stride))?;
         ranges.map_or(Ok(()), |ranges| self.back_arena(ranges, arena))

@@ -104,6 +104,35 @@ fn a_block_that_lives_into_the_next_step_shares_its_memory_with_that_step() {
 }
 
 #[test]
+fn gradients_are_planned_though_the_step_before_had_other_positions() {
+    let alloc = |id, size| Op::Alloc { id, size: size * MIB, stream: 0 };
+    let step = [Op::Free(1), alloc(0, 100), Op::Free(0), alloc(2, 10), alloc(1, 90), Op::Free(2)];
+    let first = [&[alloc(3, 90), alloc(4, 20)][..], &step].concat();
+    let other = [Op::Free(1), alloc(0, 300), Op::Free(0)];
+    // After a step that leaves no gradients, it takes one more to see them die.
+    let cases = [(&[&first[..], &step][..], 1, 210), (&[&first, &other, &step, &step], 3, 300)];
+    for (steps, plans, mib) in cases {
+        let mut player = Player::learning(dry(None));
+        steps.iter().for_each(|step| _ = player.play(step));
+        let played = [(); 2].map(|()| player.play(&step));
+        assert_eq!((played[0].share, played[1].system_calls), (1.0, 0));
+        assert_eq!((player.stats().plans, player.pool.stats().reserved), (plans, mib * MIB as u64));
+    }
+}
+
+#[test]
+fn a_plan_that_serves_most_of_each_step_is_kept() {
+    let (mut player, step) = trained(dry(None));
+    for round in 0..30 {
+        let mut noisy = step.clone();
+        let noise = Op::Alloc { id: u64::MAX, size: 20 * MIB + round * 4096, stream: 0 };
+        noisy.splice(20 * round..20 * round, [noise, Op::Free(u64::MAX)]);
+        let share = player.play(&noisy).share;
+        assert!(share > 0.5 && player.stats().arena > 0, "{round}: {share}");
+    }
+}
+
+#[test]
 fn a_block_that_stays_in_the_arena_is_planned_around() {
     let (mut player, step) = trained(dry(None));
     let size = |op: &&Op| if let Op::Alloc { size, .. } = **op { size } else { 0 };

@@ -31,6 +31,7 @@ use step::Schedule;
 pub(super) struct Learner {
     /// Of the step so far.
     record: Record,
+    record_before: Record,
     /// Blocks are tagged with a running number. These are the first of this step and the last.
     first_tag: u32,
     first_tag_before: u32,

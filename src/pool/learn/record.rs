@@ -1,5 +1,7 @@
 //! What happened in one step. Time is the number of allocations that the step has made.
 
+use rustc_hash::FxHashMap;
+
 /// As the time of a free: not in this step.
 pub(super) const NEVER: u32 = u32::MAX;
 /// A longer step is not planned.
@@ -20,7 +22,7 @@ pub(super) struct Entry {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Record {
     pub(super) entries: Vec<Entry>,
-    /// Blocks of the step before that were freed in this one: their position there, and the time.
+    /// Blocks of the step before that were freed in this one: their position, and the time.
     pub(super) carried: Vec<(u32, u32)>,
     /// Of the frees so far. Steps that differ only in sizes agree in it at every moment.
     pub(super) hash: u32,
@@ -56,9 +58,48 @@ impl Record {
         hashes
     }
 
+    /// Has `carried` name this step's like of each block, if the step before had other positions.
+    /// That is one of the same size that outlives the step, in the same order.
+    pub(super) fn renumber_carried(&mut self, before: &Self) {
+        if self.has_structure_of(before) {
+            return;
+        }
+        let mut kept = FxHashMap::<usize, Vec<u32>>::default();
+        for (position, entry) in (0..).zip(&self.entries).filter(|(_, entry)| entry.freed == NEVER)
+        {
+            kept.entry(entry.size).or_default().push(position);
+        }
+        self.carried.sort_unstable();
+        let like = |&(position, time): &(u32, u32)| {
+            Some((kept.get_mut(&before.entries.get(position as usize)?.size)?.pop()?, time))
+        };
+        self.carried = self.carried.iter().rev().filter_map(like).collect();
+    }
+
+    /// When each block dies in the next step, if that is before its like is made there.
+    pub(super) fn early_deaths(&self) -> FxHashMap<u32, u32> {
+        let is_early = |&(position, time): &(u32, u32)| {
+            let entry = self.entries.get(position as usize);
+            time <= position && entry.is_some_and(|entry| entry.freed == NEVER && !entry.is_shared)
+        };
+        self.carried.iter().copied().filter(is_early).collect()
+    }
+
+    /// The bytes that die early by a step of the same structure, and not by this one.
+    pub(super) fn overlooked_bytes(&self, other: &Self) -> u64 {
+        if self.carried == other.carried {
+            return 0;
+        }
+        let known = self.early_deaths();
+        let new = other.early_deaths().into_keys().filter(|position| !known.contains_key(position));
+        new.fold(0, |sum, position| {
+            sum.saturating_add(other.entries[position as usize].size as u64)
+        })
+    }
+
     /// Makes room for a step of the same structure too. False if there was room already.
     pub(super) fn widen(&mut self, other: &Self) -> bool {
-        let mut changed = self.carried.len() < other.carried.len();
+        let mut changed = self.overlooked_bytes(other) > 0;
         if changed {
             self.carried.clone_from(&other.carried);
         }

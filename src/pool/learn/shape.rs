@@ -156,7 +156,7 @@ impl Shape {
 
 /// The lifetime of each allocation that can be planned.
 fn buffers(record: &Record) -> Vec<Option<Buffer>> {
-    let carried: FxHashMap<u32, u32> = record.carried.iter().copied().collect();
+    let early_deaths = record.early_deaths();
     let end = i64::from(record.now());
     let buffer = |(position, entry): (u32, &super::record::Entry)| {
         let (born, size) = (i64::from(position), entry.size as u64);
@@ -164,7 +164,7 @@ fn buffers(record: &Record) -> Vec<Option<Buffer>> {
             _ if entry.is_shared => return None,
             // One that dies in the next step, before its like is made there, lives at both ends.
             NEVER => {
-                let dies = i64::from(*carried.get(&position).filter(|&&time| time <= position)?);
+                let dies = i64::from(*early_deaths.get(&position)?);
                 Buffer {
                     gaps: vec![Gap { during: dies..born, window: 0..0 }],
                     ..Buffer::new(0..end, size)

@@ -15,6 +15,8 @@ pub(super) const MAX_SHAPES: usize = 8;
 const WELL: u64 = 256;
 /// So many plans in a row may fail to serve a step before planning is given up for a while.
 const TRIES: u32 = 6;
+/// Even then a plan stays, if it serves all but so many parts.
+const OF_USE: u64 = 8;
 /// What a pool may grow by for blocks that no plan foresees, in 1024ths of what it should need.
 const LEAST_SLACK: usize = 4;
 const MOST_SLACK: usize = 256;
@@ -92,6 +94,7 @@ impl State {
         let (mut record, missed) = learner.close_step();
         let was_planned = learner.is_planned();
         let is_known = learner.recognise(&record);
+        let overlooked = if is_known { learner.shape.record.overlooked_bytes(&record) } else { 0 };
         let schedule = &mut learner.schedule;
         let (calls, peak) = schedule.began_with;
         if !was_planned && schedule.stats.plans == 0 {
@@ -109,9 +112,8 @@ impl State {
             // Memory was moved to and fro for blocks that no plan foresees.
             schedule.slack = (4 * schedule.slack).clamp(LEAST_SLACK, MOST_SLACK);
         }
-        if was_planned
-            && (missed == 0 || (missed <= record.bytes() / WELL && calls == calls_before))
-        {
+        let is_served = missed == 0 || (missed <= record.bytes() / WELL && calls == calls_before);
+        if was_planned && is_served && overlooked <= learner.shape.size as u64 / WELL {
             schedule.futile = 0;
             return Verdict::Nothing;
         }
@@ -122,7 +124,8 @@ impl State {
         schedule.futile += 1;
         if schedule.futile > TRIES && (schedule.futile - TRIES) % 2 == 1 {
             schedule.pause = 2 << (schedule.futile - TRIES).min(12);
-            return Verdict::GiveUp;
+            let is_of_use = was_planned && missed <= record.bytes() / OF_USE;
+            return if is_of_use { Verdict::Nothing } else { Verdict::GiveUp };
         }
         if !is_known {
             let varies =
@@ -138,7 +141,10 @@ impl Learner {
     /// Begins the next step. Returns this one, and the bytes of it that a plan missed.
     fn close_step(&mut self) -> (Record, u64) {
         let entries = Vec::with_capacity(self.record.entries.len());
-        let record = std::mem::replace(&mut self.record, Record { entries, ..Record::default() });
+        let mut record =
+            std::mem::replace(&mut self.record, Record { entries, ..Record::default() });
+        record.renumber_carried(&self.record_before);
+        self.record_before = record.clone();
         self.first_tag_before = if self.first_tag < u32::MAX / 2 { self.first_tag } else { 1 };
         self.first_tag = self.first_tag_before + record.now();
         self.cursor = 0;

@@ -289,7 +289,10 @@ typedef struct TmCpuOptions {
   int32_t idle_thread;
 } TmCpuOptions;
 
-/** Replaces the settings of alloc_cpu. To change one that is fixed is TM_ERROR_INVALID_STATE. */
+/**
+ * Replaces the settings of alloc_cpu. To change one that is fixed is TM_ERROR_INVALID_STATE.
+ * A limit from AllocatorFacade_set_limit stays, unless the options have one.
+ */
 TmStatus tensormem_configure_cpu(const struct TmCpuOptions *options);
 
 /**
@@ -810,7 +813,8 @@ TmStatus tensormem_save_plan(struct TmPlace place, const char *path);
 
 /**
  * Starts learning with saved plans, so that the first step is planned already. Call it before the
- * first allocation. A damaged or foreign file is TM_ERROR_INVALID_DATA.
+ * first allocation. A damaged or foreign file is TM_ERROR_INVALID_DATA, and a missing one
+ * TM_ERROR_NOT_FOUND.
  */
 TmStatus tensormem_load_plan(struct TmPlace place, const char *path);
 

@@ -93,7 +93,7 @@ class Allocation {
 public:
     Allocation(const Allocation&) = delete;
     Allocation& operator=(const Allocation&) = delete;
-    ~Allocation() { pool_ ? void(BuddyAllocator_free(pool_.get(), data_)) : ::free_cpu(data_); }
+    ~Allocation() { pool_ ? BuddyAllocator_free(pool_.get(), data_) : tensormem_free(data_); }
 
     template <class T = void>
     T* ptr() const noexcept {
@@ -340,7 +340,7 @@ private:
     }
 
     void do_deallocate(void* data, size_t, size_t) override {
-        pool_ ? void(BuddyAllocator_free(pool_->get(), data)) : ::free_cpu(data);
+        pool_ ? BuddyAllocator_free(pool_->get(), data) : tensormem_free(data);
     }
 
     // Containers swap blocks between equal resources, which must not change the kind of memory.

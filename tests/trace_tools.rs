@@ -105,6 +105,23 @@ fn a_trace_beyond_the_machine_is_refused_before_any_page_is_touched() {
 }
 
 #[test]
+fn a_trace_is_never_overwritten_with_its_plan_or_report() {
+    let (folder, trace) = (tempfile::tempdir().unwrap(), "op,id,size\nalloc,x,64\nfree,x,\n");
+    std::fs::write(folder.path().join("t.csv"), trace).unwrap();
+    for command in ["plan t.csv -o t.csv", "report t.csv -o ./t.csv"] {
+        let (status, _, message) = run_with(command, "", |c| c.current_dir(&folder));
+        assert!(status == 2 && message.contains("is the input"), "{message}");
+    }
+    assert_eq!(std::fs::read_to_string(folder.path().join("t.csv")).unwrap(), trace);
+}
+
+#[test]
+fn a_saved_plan_is_told_from_a_csv_file() {
+    let (status, _, message) = run("verify tests/stored/0.1/learned.plan", "");
+    assert!(status == 2 && message.contains("a pool has saved"), "{message}");
+}
+
+#[test]
 fn the_documented_trace_with_streams_replays() {
     let trace = snippet(include_str!("../docs/formats.md"), "csv trace");
     for place in ["dry", "cpu"] {

@@ -88,6 +88,11 @@ static void the_layout_is_fixed_at_first_use(void) {
     CHECK_FAILS(CONFIGURE(.numa = 9), TM_ERROR_INVALID_ARGUMENT, "numa cannot be 9");
     CHECK_FAILS(CONFIGURE(.limit = (uint64_t)-2), TM_ERROR_INVALID_ARGUMENT, "2^63");
     CHECK_EQ(cpu_stats().limit, GIB);
+    CHECK_OK(AllocatorFacade_set_limit(CPU, 2 * GIB));
+    for (int again = 0; again < 2; again++) CHECK_OK(CONFIGURE(.zero_fill = TM_OFF));
+    CHECK_EQ(cpu_stats().limit, 2 * GIB);
+    CHECK_OK(CONFIGURE(.limit = GIB));
+    CHECK_EQ(cpu_stats().limit, GIB);
 }
 
 static void without_a_pool_nothing_is_kept(void) {

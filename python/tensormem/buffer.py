@@ -132,7 +132,9 @@ class Buffer(Owner, _Exporter):
         if shape is None and room % element:
             raise InvalidArgumentError(f"{room} bytes are no whole number of {name}")
         shape = (room // element,) if shape is None else tuple(map(operator.index, shape))
-        if not all(0 <= extent < 2**63 for extent in shape) or math.prod(shape) * element > room:
+        if not all(0 <= extent < 2**63 for extent in shape):
+            raise InvalidArgumentError(f"the shape {shape} needs a size for each dimension")
+        if math.prod(shape) * element > room:
             raise InvalidArgumentError(f"{name} of shape {shape} does not fit in {room} bytes")
         return Buffer(self._handle, self._stream, (name, shape, self._offset + offset))
 
@@ -153,6 +155,11 @@ class Buffer(Owner, _Exporter):
         array.allocation = handle  # type: ignore[attr-defined]
         view: memoryview = memoryview(array).cast("B").cast(code, self._shape)
         return view
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
+        """NumPy hides why `__buffer__` failed, and would make an array of one object."""
+        view, numpy = self.__buffer__(0), sys.modules["numpy"]
+        return numpy.array(view, dtype) if copy else numpy.asarray(view, dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         kind, number = self.place

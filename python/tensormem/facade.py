@@ -66,7 +66,8 @@ def owns(address: int) -> bool:
 
 
 def stats(place: PlaceLike = "cpu") -> Stats:
-    """What a place's pool holds and has done. The fields are those of TmStats in tensormem.h."""
+    """What a place's pool holds and has done. The fields are those of TmStats in tensormem.h, so
+    `limit` is 2**64 - 1 where there is none."""
     return filled(Stats, lib.AllocatorFacade_stats, to_place(place))
 
 
@@ -98,7 +99,7 @@ def configure_cpu(
     junk_fill: Literal["pattern", "nan", "off"] | None = None,
 ) -> None:
     """Replaces the settings of host memory. One left out comes from its TENSORMEM_* variable, or
-    has its default. `pool`, `huge_pages` and `numa` are fixed at the first allocation."""
+    has its default. `pool`, `huge_pages` and `numa` are fixed at first use."""
     options = h.TmCpuOptions(
         limit=positive("limit", limit),
         idle_milliseconds=milliseconds("idle_seconds", idle_seconds),

@@ -46,7 +46,7 @@ class MemoryManager(Owner):
         alignment: int | None = None,
         capacity: int | None = None,
         effort: int | None = None,
-        time_limit: float | None = None,
+        time_limit_seconds: float | None = None,
         threads: int | None = None,
         zero_fill: bool | None = None,
     ) -> None:
@@ -59,7 +59,7 @@ class MemoryManager(Owner):
             alignment=alignment,
             capacity=positive("capacity", capacity),
             effort=positive("effort", effort),
-            time_limit_seconds=seconds(time_limit),
+            time_limit_seconds=seconds(time_limit_seconds),
             threads=threads,
             zero_fill=switch(zero_fill),
         )

@@ -95,13 +95,13 @@ def plan(
     capacity: int | None = None,
     good_enough: int | None = None,
     effort: int | None = None,
-    time_limit: float | None = None,
+    time_limit_seconds: float | None = None,
     threads: int | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> Plan:
     """Gives each buffer an offset in an arena that is as small as possible.
 
-    The options are those of TmPlanOptions in tensormem.h; `time_limit` is in seconds. `progress`
+    The options are those of TmPlanOptions in tensormem.h. `progress`
     is called on another thread, and returns True to settle for the best plan so far.
     """
     array, _kept = _pack(buffers)
@@ -124,7 +124,7 @@ def plan(
         capacity=positive("capacity", capacity),
         good_enough=good_enough,
         effort=positive("effort", effort),
-        time_limit_seconds=seconds(time_limit),
+        time_limit_seconds=seconds(time_limit_seconds),
         threads=threads,
         progress=ctypes.cast(callback, ctypes.c_void_p),
     )

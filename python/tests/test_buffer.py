@@ -154,3 +154,10 @@ def test_exports_may_outlive_the_interpreter(run):
         cycle += [memoryview(pool.alloc(9)), numpy.ones(9), cycle]
         builtins.kept = cycle
     """)
+
+
+def test_numpy_is_told_why_it_cannot_read_a_buffer():
+    with tm.alloc(64) as buffer, pytest.raises(BufferError, match="no bfloat16"):
+        np.asarray(buffer.view("bfloat16"))
+    with pytest.raises(tm.InvalidStateError):
+        np.asarray(buffer)

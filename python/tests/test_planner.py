@@ -51,7 +51,7 @@ def test_a_misfit_names_its_buffers():
 
 
 def test_progress_can_finish_or_raise():
-    buffers, forever = hard_problem(), {"alignment": 7, "time_limit": 1000}
+    buffers, forever = hard_problem(), {"alignment": 7, "time_limit_seconds": 1000}
     plan = tm.plan(buffers, progress=lambda state: state.arena > 0, **forever)
     assert tm.verify(buffers, plan.offsets) == plan.arena
     with pytest.raises(ZeroDivisionError):
@@ -68,6 +68,6 @@ def test_ctrl_c_stops_the_search():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            tm.plan(hard_problem(), progress=interrupt, alignment=7, time_limit=1000)
+            tm.plan(hard_problem(), progress=interrupt, alignment=7, time_limit_seconds=1000)
     finally:
         signal.signal(signal.SIGINT, before)

@@ -40,6 +40,7 @@ pub struct TmCpuOptions {
 unsafe impl Versioned for TmCpuOptions {}
 
 /// Replaces the settings of alloc_cpu. To change one that is fixed is TM_ERROR_INVALID_STATE.
+/// A limit from AllocatorFacade_set_limit stays, unless the options have one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormem_configure_cpu(options: *const TmCpuOptions) -> TmStatus {
     guard::status(|| {

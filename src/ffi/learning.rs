@@ -111,7 +111,8 @@ pub unsafe extern "C" fn tensormem_save_plan(place: TmPlace, path: *const c_char
 }
 
 /// Starts learning with saved plans, so that the first step is planned already. Call it before the
-/// first allocation. A damaged or foreign file is TM_ERROR_INVALID_DATA.
+/// first allocation. A damaged or foreign file is TM_ERROR_INVALID_DATA, and a missing one
+/// TM_ERROR_NOT_FOUND.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormem_load_plan(place: TmPlace, path: *const c_char) -> TmStatus {
     // SAFETY: the module's contract.

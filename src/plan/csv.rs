@@ -24,7 +24,7 @@ const COLUMNS: [Column; OFFSET] = [
     Column::required(&["lower", "start", "begin"]),
     Column::required(&["upper", "end"]),
     Column::required(&["size"]),
-    Column::optional(&["alignment"]),
+    Column::optional(&["alignment", "align"]),
     Column::optional(&["gaps"]),
     Column::optional(&["hint"]),
     Column::optional(&["alias"]),

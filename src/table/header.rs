@@ -43,6 +43,12 @@ impl Header {
             if read.map_err(|cause| error!(InvalidData, "line {line}: {cause}"))? == 0 {
                 break;
             }
+            if line == 1 && bytes.trim_ascii() == b"tensormem plan" {
+                return Err(error!(
+                    InvalidData,
+                    "it is a plan that a pool has saved, not a CSV file"
+                ));
+            }
             is_blank &= bytes.trim_ascii().is_empty();
             for delimiter in DELIMITERS {
                 let cells = split(&bytes, delimiter);

@@ -49,6 +49,12 @@ fn a_file_of_version_1_loads() {
 }
 
 #[test]
+fn a_missing_file_is_told_from_a_damaged_one() {
+    let missing = tempfile::tempdir().unwrap().path().join("plan");
+    assert_eq!(dry(None).learning().load_plan(missing).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
 fn there_is_nothing_to_save_before_the_first_plan() {
     let folder = tempfile::tempdir().unwrap();
     let refused = Player::learning(dry(None)).pool.learning().save_plan(folder.path().join("plan"));
@@ -61,9 +67,7 @@ fn foreign_files_are_named_for_what_they_are() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let refusal =
         |pool: &Pool, path: &Path| pool.learning().load_plan(path).unwrap_err().to_string();
-    assert!(
-        refusal(&dry(None), Path::new("/nonexistent")).starts_with("/nonexistent: cannot read")
-    );
+    assert!(refusal(&dry(None), Path::new("/")).starts_with("/: cannot read"));
     assert!(refusal(&dry(None), Path::new("/dev/zero")).contains("not a plan"));
 
     save(&[&tiny(); 3], file.path());

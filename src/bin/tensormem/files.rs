@@ -1,8 +1,9 @@
 //! Input and output for every subcommand. The path `-` is the standard stream.
 
 use std::fmt::Display;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use tensormem::{Error, ErrorKind, Result};
@@ -20,6 +21,19 @@ pub fn read<T>(path: &Path, parse: impl FnOnce(Box<dyn Read>) -> Result<T>) -> R
     }
     let file = File::open(path).map_err(|cause| Error::new(ErrorKind::System, cause.to_string()));
     file.and_then(|file| parse(Box::new(file))).map_err(|error| error.context(path.display()))
+}
+
+/// For an output that would not have all that the input has.
+pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
+    let identity = |path: &Path| {
+        let file = fs::metadata(path).ok().filter(|file| file.is_file() && !is_standard(path))?;
+        Some((file.dev(), file.ino()))
+    };
+    if identity(input).is_some_and(|input| identity(output) == Some(input)) {
+        let message = format!("{} is the input: choose another output", output.display());
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok(())
 }
 
 /// Writes a file whole or not at all. A reader that closes standard output early is no error.

@@ -56,12 +56,20 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let mut buffers = match traces::read_or(&args.input, plan::csv::read_buffers)? {
-        Input::Trace(trace) => traces::step_buffers(&trace, args.step)?,
+        Input::Trace(trace) => {
+            args.output
+                .iter()
+                .try_for_each(|path| files::refuse_to_overwrite(&args.input, path))?;
+            traces::step_buffers(&trace, args.step)?
+        }
         Input::Other(buffers) if args.step.is_none() => buffers,
         Input::Other(_) => {
             return Err(Error::new(ErrorKind::InvalidArgument, "--step needs a trace"));
         }
     };
+    if !buffers.is_empty() && buffers.iter().all(|buffer| buffer.offset.is_some()) {
+        files::note("tensormem: every offset is fixed; call that column hint to plan anew");
+    }
     if let Some(ByteSize(alignment)) = args.alignment {
         // Set on the buffers, so that the plan's file records it for `verify`.
         let is_free = |b: &&mut Buffer| b.alignment == 0 && b.alias.is_none() && b.offset.is_none();

@@ -1,7 +1,7 @@
 //! Saved plans. `docs/formats.md` describes the file.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::super::Pool;
@@ -12,6 +12,7 @@ use super::shape::{MAX_ARENA, Shape, UNPLANNED};
 use super::step::MAX_SHAPES;
 use crate::atomic_file;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::stats::LearningStats;
 
 const MAGIC: &[u8; 16] = b"tensormem plan\r\n";
 const VERSION: u64 = 1;
@@ -30,11 +31,13 @@ impl Pool {
         let mut state = self.lock();
         let unit = state.policy.unit;
         let learner = state.learner()?;
-        ensure!(
-            learner.is_planned(),
-            InvalidState,
-            "there is no plan yet: the first is made when the second step ends"
-        );
+        let why = match learner.schedule.stats {
+            LearningStats { steps: ..2, .. } => "the first is made when the second step ends",
+            LearningStats { allocations: 0, .. } => "no step has had a block that can be planned",
+            LearningStats { plans: 0, .. } => "none would have saved memory",
+            _ => "the last steps did not repeat well enough to keep one",
+        };
+        ensure!(learner.is_planned(), InvalidState, "there is no plan: {why}");
         let mut shapes: Vec<_> = learner.others.iter().chain([&learner.shape]).cloned().collect();
         let (budget, first_step) = (learner.budget, learner.schedule.first_step.clone());
         drop(state);
@@ -72,7 +75,10 @@ impl Pool {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |cause| error!(System, "cannot read it: {cause}");
+    let unreadable = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::NotFound => error!(NotFound, "there is no such file"),
+        _ => error!(System, "cannot read it: {cause}"),
+    };
     let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
     file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes).map_err(unreadable)?;
     ensure!(bytes == MAGIC, InvalidData, "it is not a plan that a tensormem pool has saved");

@@ -57,20 +57,25 @@ impl Fill {
 pub fn configure_cpu(options: &CpuOptions) -> Result<()> {
     start::prepare();
     let mut setup = SETUP.lock();
-    let mut options = *options;
-    if let Some(in_use) = CPU.get().and(*setup).map(|settings| settings.layout) {
-        let CpuLayout { pool, huge_pages, numa, .. } = in_use;
+    let (mut options, mut own_limit) = (*options, None);
+    if let Some((cpu, in_use)) = CPU.get().zip(*setup) {
+        let CpuLayout { pool, huge_pages, numa, .. } = in_use.layout;
         let is_kept = *options.pool.get_or_insert(pool) == pool
             && *options.huge_pages.get_or_insert(huge_pages) == huge_pages
             && *options.numa.get_or_insert(numa) == numa;
         ensure!(
             is_kept,
             InvalidState,
-            "pooling, huge pages and NUMA are fixed once alloc_cpu has been used"
+            "pooling, huge pages and NUMA are fixed once alloc_cpu has been used, limited or made to learn"
         );
+        // One that `set_limit` has changed is not a setting that these options replace.
+        let [now, configured] =
+            [cpu.account.limit(), in_use.limit].map(|limit| limit.unwrap_or(usize::MAX));
+        own_limit = Some(now).filter(|_| options.limit.is_none() && now != configured);
     }
     let settings = *setup.insert(options.resolve()?);
-    CPU.get().inspect(|cpu| cpu.apply(&settings));
+    CPU.get()
+        .inspect(|cpu| cpu.apply(&CpuSettings { limit: own_limit.or(settings.limit), ..settings }));
     Ok(())
 }
 

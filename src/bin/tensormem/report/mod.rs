@@ -33,6 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    files::refuse_to_overwrite(&args.input, &args.output)?;
     let (mut page, exit) = match traces::read_or(&args.input, plan::csv::read_plan)? {
         Input::Trace(trace) => {
             check_size(trace.blocks().len())?;

@@ -1,5 +1,6 @@
 //! Free spans, segregated by size, with two levels of bitmaps over the lists.
 
+use std::hint::select_unpredictable;
 use std::iter;
 
 use super::nodes::{Nodes, SpanId};
@@ -41,9 +42,7 @@ impl Bins {
         let bin = bin_of(span.size);
         let head = std::mem::replace(&mut self.heads[bin], id);
         (span.bin, span.prev, span.next) = (bin as u16, SpanId::NONE, head);
-        if head != SpanId::NONE {
-            spans[head].prev = id;
-        }
+        spans[head].prev = id;
         self.words[bin / 64] |= 1 << (bin % 64);
         self.summary |= 1 << (bin / 64);
     }
@@ -52,26 +51,23 @@ impl Bins {
     pub(super) fn remove(&mut self, spans: &mut Nodes, id: SpanId) {
         let span = &spans[id];
         let (bin, prev, next) = (span.bin as usize % BINS, span.prev, span.next);
-        if next != SpanId::NONE {
-            spans[next].prev = prev;
-        }
-        if prev != SpanId::NONE {
-            spans[prev].next = next;
-            return;
-        }
-        self.heads[bin] = next;
+        (spans[next].prev, spans[prev].next) = (prev, next);
+        let head = select_unpredictable(prev == SpanId::NONE, next, self.heads[bin]);
+        self.heads[bin] = head;
         let word = &mut self.words[bin / 64];
-        *word &= !(u64::from(next == SpanId::NONE) << (bin % 64));
+        *word &= !(u64::from(head == SpanId::NONE) << (bin % 64));
         self.summary &= !(u64::from(*word == 0) << (bin / 64));
     }
 
     /// The first bin from `bin` on that has a span.
     #[inline(always)]
     fn first_from(&self, bin: usize) -> Option<usize> {
-        let (mut word, mut bits) = (bin / 64, self.words.get(bin / 64)? & (!0 << (bin % 64)));
-        if bits == 0 {
-            word = (self.summary & (!1 << word)).trailing_zeros() as usize;
-            bits = *self.words.get(word)?;
+        let (own, bits) = (bin / 64, self.words.get(bin / 64)? & (!0 << (bin % 64)));
+        let later = (self.summary & (!1 << own)).trailing_zeros() as usize;
+        let in_later = self.words[later % self.words.len()];
+        let (word, bits) = select_unpredictable(bits != 0, (own, bits), (later, in_later));
+        if word >= self.words.len() {
+            return None;
         }
         Some((word * 64 + bits.trailing_zeros() as usize) % BINS)
     }
@@ -90,12 +86,12 @@ impl Bins {
 
     #[inline(always)]
     fn tightest(&self, spans: &Nodes, bin: usize, size: usize) -> Option<SpanId> {
-        let (mut id, mut best, mut least) = (self.heads[bin], SpanId::NONE, (usize::MAX, 0));
+        let (mut id, mut best, mut least) = (self.heads[bin], SpanId::NONE, 1u128 << 127);
         for _ in 0..CANDIDATES {
             let span = &spans[id];
-            if span.size >= size && (span.size, span.start) < least {
-                (best, least) = (id, (span.size, span.start));
-            }
+            // One that is too small wraps around to above all that fit.
+            let order = (span.size.wrapping_sub(size) as u128) << 64 | span.start as u128;
+            (best, least) = select_unpredictable(order < least, (id, order), (best, least));
             id = span.next;
             if id == SpanId::NONE {
                 break;

@@ -18,7 +18,7 @@ fn main() {
     #[cfg(feature = "read-back")]
     read_back::generate(&out);
     set_soname(&out);
-    order_hot_code();
+    order_hot_code(&out);
     // Thread-exit and fork handlers point into the library, so dlclose must leave it mapped.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }
@@ -32,13 +32,16 @@ fn set_soname(out: &Path) {
     }
 }
 
-fn order_hot_code() {
+fn order_hot_code(out: &Path) {
     const SCRIPT: &str = "cmake/hot-code.ld";
     println!("cargo::rerun-if-changed={SCRIPT}");
     // GNU ld and lld read it. A linker that the user has chosen, such as gold or mold, may not.
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     if env::var_os("RUSTC_LINKER").is_none() && !flags.contains("link") {
-        println!("cargo::rustc-cdylib-link-arg=-T{}/{SCRIPT}", env!("CARGO_MANIFEST_DIR"));
+        // Cargo may reuse this path for another checkout, when this one is gone, as pip's is.
+        let copy = out.join("hot-code.ld");
+        fs::copy(SCRIPT, &copy).expect("OUT_DIR is writable");
+        println!("cargo::rustc-cdylib-link-arg=-T{}", copy.display());
     }
 }
 

@@ -107,8 +107,14 @@ impl FreeSpans {
         if size >= LARGEST_KEYED {
             return SpanId::NONE;
         }
+        let key = self.first_key_from((size << SIZE_SHIFT) as u64);
+        key.map_or(SpanId::NONE, |key| self.ids[key as usize % RECENT])
+    }
+
+    /// `least` is not 0.
+    #[inline(always)]
+    fn first_key_from(&self, least: u64) -> Option<u64> {
         // Keys that are too small wrap around to above all that fit.
-        let least = (size << SIZE_SHIFT) as u64;
         let tightest_of = |from: usize| {
             let [a, b, c, d] = [0, 1, 2, 3].map(|slot| self.keys[from + slot].wrapping_sub(least));
             a.min(b).min(c.min(d))
@@ -116,7 +122,7 @@ impl FreeSpans {
         // Slots fill from the first, and most lanes need only a few.
         let later = (4..RECENT).step_by(4).take_while(|&from| self.taken >> from != 0);
         let tightest = later.map(tightest_of).fold(tightest_of(0), u64::min);
-        tightest.checked_add(least).map_or(SpanId::NONE, |key| self.ids[key as usize % RECENT])
+        tightest.checked_add(least)
     }
 
     /// Every span of at least `size`, roughly from the smallest up.
@@ -125,10 +131,12 @@ impl FreeSpans {
         spans: &'a Nodes,
         size: usize,
     ) -> impl Iterator<Item = SpanId> + 'a {
-        let mut keys = self.keys;
-        keys.sort_unstable();
-        let recent =
-            keys.into_iter().filter(|&key| key != 0).map(|key| self.ids[key as usize % RECENT]);
+        let mut least = Some((size.clamp(1, LARGEST_KEYED) << SIZE_SHIFT) as u64);
+        let recent = iter::from_fn(move || {
+            let key = self.first_key_from(least?)?;
+            least = key.checked_add(1);
+            Some(self.ids[key as usize % RECENT])
+        });
         let mut recent = recent.filter(move |&id| spans[id].size >= size).peekable();
         let mut binned =
             self.bins.iter().flat_map(move |bins| bins.at_least(spans, size)).peekable();

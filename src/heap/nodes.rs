@@ -1,4 +1,5 @@
-//! Where the spans are kept. Following a link is not checked: that took a tenth of each call.
+//! Where the spans are kept. Links are followed unchecked, which spares a call a tenth of its
+//! instructions.
 //!
 //! Only [`Nodes::grow`] and [`Nodes::ids`] make ids, and nodes are never dropped. So a link of a
 //! heap names one of its nodes, as long as the heap [checks](Nodes::check) what callers pass in,

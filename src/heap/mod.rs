@@ -46,6 +46,7 @@ impl Heap {
     #[inline(always)]
     fn edit(&mut self, lane: Lane) -> Edit<'_> {
         let lane = lane.0 as usize;
+        // After a loop, unlike after an `if`, the index needs no second check.
         while lane >= self.lanes.len() {
             self.add_lanes(lane + 1);
         }

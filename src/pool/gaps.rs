@@ -45,7 +45,7 @@ impl State {
             bytes >= LEAST_BYTES.max(tally.reserved / LEAST_PARTS)
         };
         // A plan has a limit of its own.
-        let is_due = has_budget && self.planned_limit().is_none() && are_many();
+        let is_due = over > 0 && has_budget && self.planned_limit().is_none() && are_many();
         if is_due { over.next_multiple_of(stride) } else { 0 }
     }
 }

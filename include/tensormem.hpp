@@ -340,7 +340,7 @@ private:
     }
 
     void do_deallocate(void* data, size_t, size_t) override {
-        pool_ ? BuddyAllocator_free(pool_->get(), data) : tensormem_free(data);
+        pool_ ? void(BuddyAllocator_free(pool_->get(), data)) : ::free_cpu(data);
     }
 
     // Containers swap blocks between equal resources, which must not change the kind of memory.

@@ -99,7 +99,8 @@ def configure_cpu(
     junk_fill: Literal["pattern", "nan", "off"] | None = None,
 ) -> None:
     """Replaces the settings of host memory. One left out comes from its TENSORMEM_* variable, or
-    has its default. `pool`, `huge_pages` and `numa` are fixed at first use."""
+    has its default, except that a limit from `set_limit` stays. `pool`, `huge_pages` and `numa`
+    are fixed at first use."""
     options = h.TmCpuOptions(
         limit=positive("limit", limit),
         idle_milliseconds=milliseconds("idle_seconds", idle_seconds),

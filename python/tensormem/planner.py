@@ -101,8 +101,8 @@ def plan(
 ) -> Plan:
     """Gives each buffer an offset in an arena that is as small as possible.
 
-    The options are those of TmPlanOptions in tensormem.h. `progress`
-    is called on another thread, and returns True to settle for the best plan so far.
+    The options are those of TmPlanOptions in tensormem.h. `progress` is called on another
+    thread, and returns True to settle for the best plan so far.
     """
     array, _kept = _pack(buffers)
     offsets, result = (ctypes.c_uint64 * len(array))(), h.TmPlanResult()

@@ -124,11 +124,10 @@ impl State {
     fn free_quickly(&mut self, address: usize) -> bool {
         let is_open = self.quick_up_to != 0;
         let found =
-            self.heap.withdraw_if(address, |span| is_open && span.marks == 0 && span.holds == 0);
+            self.take_back_if(address, |span| is_open && span.marks == 0 && span.holds == 0);
         let Some(id) = found else { return false };
         let span = &self.heap[id];
         let tag = span.tag;
-        self.tally.remove(span.requested, span.size());
         self.heap.give(id, span.lane());
         if let Some(learner) = &mut self.learner {
             learner.note_free(tag, false);

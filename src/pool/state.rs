@@ -11,7 +11,7 @@ use super::stamps::Stamps;
 use super::streams::Order;
 use super::tally::Tally;
 use crate::error::{Error, Result, error};
-use crate::heap::{Heap, SpanId, Status};
+use crate::heap::{Heap, Span, SpanId, Status};
 use crate::stats::Stats;
 use crate::system::{Nature, Source, Streams};
 
@@ -39,6 +39,7 @@ pub(super) struct Region {
 pub(super) struct State {
     /// Requests of 1 to so many bytes need nothing but the heap. 0 closes the quick paths.
     pub(super) quick_up_to: usize,
+    /// Apart from the tally, which resizing advances too: see `Pool::alloc_as_favourite`.
     pub(super) favoured_calls: u64,
     pub(super) policy: Policy,
     pub(super) heap: Heap,
@@ -124,9 +125,17 @@ impl State {
     }
 
     /// Takes a block back, as a held span.
-    #[inline(always)]
     pub(super) fn take_back(&mut self, start: usize) -> Option<SpanId> {
-        let id = self.heap.withdraw_if(start, |_| true)?;
+        self.take_back_if(start, |_| true)
+    }
+
+    #[inline(always)]
+    pub(super) fn take_back_if(
+        &mut self,
+        start: usize,
+        agrees: impl Fn(&Span) -> bool,
+    ) -> Option<SpanId> {
+        let id = self.heap.withdraw_if(start, agrees)?;
         self.tally.remove(self.heap[id].requested, self.heap[id].size());
         Some(id)
     }

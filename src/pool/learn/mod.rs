@@ -31,6 +31,7 @@ use step::Schedule;
 pub(super) struct Learner {
     /// Of the step so far.
     record: Record,
+    /// For telling which of its blocks this step frees.
     record_before: Record,
     /// Blocks are tagged with a running number. These are the first of this step and the last.
     first_tag: u32,

@@ -61,7 +61,7 @@ impl Record {
     /// Has `carried` name this step's like of each block, if the step before had other positions.
     /// That is one of the same size that outlives the step, in the same order.
     pub(super) fn renumber_carried(&mut self, before: &Self) {
-        if self.has_structure_of(before) {
+        if self.carried.is_empty() || self.has_structure_of(before) {
             return;
         }
         let mut kept = FxHashMap::<usize, Vec<u32>>::default();

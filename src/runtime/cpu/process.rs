@@ -54,6 +54,7 @@ impl Fill {
 }
 
 /// Replaces the settings of [`alloc_cpu`](super::alloc_cpu). After an error they are as they were.
+/// A limit from [`set_limit`](crate::facade::set_limit) stays, unless the options have one.
 pub fn configure_cpu(options: &CpuOptions) -> Result<()> {
     start::prepare();
     let mut setup = SETUP.lock();
